@@ -1,0 +1,54 @@
+"""Adds `membound` to spaCy's command line."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from types import TracebackType
+
+import typer
+from spacy.cli import app
+
+from ..errors import MemboundError
+from ..messages import fail
+
+# Each is a function of that name, in a module of that name. True: it takes dotted overrides.
+COMMANDS = {
+    "init_config": False,
+    "adapt_config": False,
+    "prepare": True,
+    "plan": True,
+    "train": True,
+    "evaluate": False,
+    "apply": False,
+    "export": False,
+    "crossval": True,
+    "report": False,
+}
+
+membound = typer.Typer(
+    name="membound",
+    help="Train and apply text classifiers inside one memory budget.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+for _name, _overrides in COMMANDS.items():
+    if find_spec(f"{__package__}.{_name}") is None:
+        continue
+    membound.command(
+        _name.replace("_", "-"),
+        context_settings={"allow_extra_args": _overrides, "ignore_unknown_options": _overrides},
+    )(getattr(import_module(f"{__package__}.{_name}"), _name))
+app.add_typer(membound)
+
+_show_traceback = sys.excepthook
+
+
+def _show_error(kind: type[BaseException], error: BaseException, tb: TracebackType | None) -> None:
+    if isinstance(error, MemboundError):
+        fail(str(error))
+    else:
+        _show_traceback(kind, error, tb)
+
+
+# A hook rather than a wrapper, because plain `spacy train` raises our errors too.
+sys.excepthook = _show_error

@@ -1,0 +1,1 @@
+"""Every use of a private spaCy or thinc name, and optional imports."""

@@ -1,0 +1,18 @@
+"""Packages that come with an extra, imported when first needed."""
+
+import importlib
+from types import ModuleType
+
+from ..errors import ConfigError
+
+
+def require(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Import `module`, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.split(".")[0]
+        raise ConfigError(
+            f"{purpose} needs {package}, which is not installed.",
+            f'Run: pip install {package}   (or, in a clone: pip install ".[{extra}]")',
+        ) from error

@@ -1,0 +1,1 @@
+"""The registered reader and batchers, long-document policies and order."""

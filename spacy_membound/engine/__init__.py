@@ -1,0 +1,1 @@
+"""Token arrays in, scores and gradients out, one tile at a time."""

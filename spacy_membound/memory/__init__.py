@@ -1,0 +1,1 @@
+"""Measure memory, find its limits, and give it back."""

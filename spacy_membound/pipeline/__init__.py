@@ -1,0 +1,1 @@
+"""The bounded pipeline: initialize, update, evaluate, predict and save."""

@@ -1,0 +1,1 @@
+"""A model, corpus statistics and a budget in, a plan out."""

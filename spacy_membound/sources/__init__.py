@@ -1,0 +1,1 @@
+"""One module per input format: files in, records out."""

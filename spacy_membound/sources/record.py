@@ -1,0 +1,45 @@
+"""What every input format is read into, and the options that steer the reading."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a user's files. A field left at None is found from the file."""
+
+    text_field: str | None = None
+    # One column, or several separated by commas when each label has a 0/1 column.
+    label_field: str | None = None
+    id_field: str | None = None
+    group_field: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    label_delimiter: str | None = None
+    on_error: Literal["stop", "skip"] = "stop"
+
+
+@dataclass(slots=True)
+class Record:
+    """One document.
+
+    With `closed`, every label that `cats` doesn't name is negative; without it, unknown.
+    `words` and `spaces` are the file's own tokens, for formats that have them. `spaces` is
+    None where they are unknown, and `words` are then used as they stand.
+    """
+
+    text: str
+    file: str
+    number: int
+    unit: str = "record"
+    cats: dict[str, float] = field(default_factory=dict)
+    closed: bool = False
+    id: str | int | None = None
+    group: str | None = None
+    words: list[str] | None = None
+    spaces: list[bool] | None = None
+
+    @property
+    def place(self) -> str:
+        """Where to look, such as "reviews.csv, line 512"."""
+        return f"{self.file}, {self.unit} {self.number}"
