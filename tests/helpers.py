@@ -1,0 +1,71 @@
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+from spacy.util import load_config
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "configs" / "reference.cfg"
+FILLER = ["The", "of", "and", "we", "don't", "people", "year", "1984", "U.S.", "law", ",", "."]
+
+
+def make_records(n, length=30, labels=("a", "b", "c"), seed=0):
+    """Learnable {"text", "label"} records of about `length` tokens, with an open vocabulary."""
+    rng = random.Random(seed)
+    records = []
+    for i in range(n):
+        label = labels[i % len(labels)]
+        words = []
+        for _ in range(rng.randint(max(length // 2, 1), length * 3 // 2)):
+            draw = rng.random()
+            if draw < 0.2:
+                words.append(f"topic{label}{rng.randrange(4)}")
+            elif draw < 0.3:
+                words.append(f"rare{rng.randrange(10**9)}")
+            else:
+                words.append(rng.choice(FILLER))
+        records.append({"text": " ".join(words), "label": label})
+    return records
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf8")
+    return path
+
+
+def run_spacy(*args, check=True, **kwargs):
+    """Run `python -m spacy`, with standard error folded into `.stdout`."""
+    command = [sys.executable, "-m", "spacy", *map(str, args)]
+    result = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf8", **kwargs
+    )
+    assert not check or result.returncode == 0, result.stdout
+    return result
+
+
+def small_config(bounded=True, max_memory="1GiB", **dotted):
+    """The reference config with a small model. Each of `dotted` sets a key or a whole block:
+    `small_config(**{"paths.train": str(path), "training.max_steps": 5})`."""
+    config = load_config(REFERENCE)
+    encoder = config["components"]["tok2vec"]["model"]
+    encoder["embed"].update(width=16, rows=[200, 100])
+    encoder["encode"].update(width=16, depth=2)
+    config["components"]["textcat"]["model"]["tok2vec"]["width"] = 16
+    config["training"].update(max_epochs=2, eval_frequency=10)
+    if bounded:
+        config["nlp"]["after_creation"] = {
+            "@callbacks": "spacy-membound.bound_memory.v1",
+            "max_memory": max_memory,
+        }
+        for name in ("train", "dev"):
+            path = config["corpora"][name]["path"]
+            config["corpora"][name] = {"@readers": "spacy-membound.Corpus.v1", "path": path}
+    for key, value in dotted.items():
+        *parents, last = key.split(".")
+        section = config
+        for parent in parents:
+            section = section[parent]
+        section[last] = value
+    return config
