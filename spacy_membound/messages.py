@@ -1,22 +1,22 @@
 """Notes and warnings for the person at the terminal.
 
-Both go to standard error, so that a command's result can be piped.
+They go to standard error, so that a command's result can be piped.
 """
 
 import sys
 
-from wasabi import Printer
 
-_printer = Printer(no_print=True, no_color=not sys.stderr.isatty(), line_max=10_000)
+def _show(sign: str, text: str) -> None:
+    print(sign, text, file=sys.stderr, flush=True)
 
 
 def say(text: str) -> None:
-    print(_printer.info(text), file=sys.stderr, flush=True)
+    _show("ℹ", text)
 
 
 def warn(text: str) -> None:
-    print(_printer.warn(text), file=sys.stderr, flush=True)
+    _show("⚠", text)
 
 
 def fail(text: str) -> None:
-    print(_printer.fail(text), file=sys.stderr, flush=True)
+    _show("✘", text)
