@@ -1,10 +1,16 @@
 """The limits that one run works within."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-import psutil
+from ..errors import ConfigError
+from ..units import MiB, parse_bytes
+from . import limits
+from .measure import active_cupy, gpu_bytes, rss
 
-from ..units import parse_bytes
+# What "auto" takes. The rest is for other programs, the page cache and CUDA's own needs.
+HOST_SHARE = 0.75
+GPU_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -17,14 +23,51 @@ class Budget:
 
     @classmethod
     def resolve(
-        cls, max_memory: str | int = "auto", max_gpu_memory: str | int = "auto", threads: int = 0
+        cls,
+        max_memory: str | int = "auto",
+        max_gpu_memory: str | int = "auto",
+        threads: int = 0,
+        *,
+        root: Path = Path("/"),
     ) -> "Budget":
-        """Turn the user's settings into numbers for this machine."""
-        host = psutil.virtual_memory().total // 2
-        if max_memory != "auto":
-            host = parse_bytes(max_memory)
-        return cls(host, None, threads or psutil.cpu_count())
+        """Turn the user's settings into numbers for this machine. `root` is the folder
+        that holds `proc` and `sys`."""
+        if isinstance(threads, bool) or not isinstance(threads, int) or threads < 0:
+            raise ConfigError(
+                f"threads is {threads!r}, which is not a number of threads.",
+                "Give a whole number, or 0 for every core that this process may use.",
+            )
+        host = limits.host_limit(root)
+        mappable = limits.address_space_limit()
+        if not threads:
+            threads = limits.usable_cores(root)
+            if mappable is not None:
+                threads = max(1, min(threads, mappable // 4 // limits.THREAD_ADDRESS_SPACE))
+        if mappable is not None:
+            host = min(host, max(mappable - threads * limits.THREAD_ADDRESS_SPACE, mappable // 2))
+        host = _share(host, HOST_SHARE) if _is_auto(max_memory) else parse_bytes(max_memory)
+        return cls(host, _resolve_gpu(max_gpu_memory), threads)
 
     def headroom(self) -> int:
         """The bytes that this process may still take."""
-        return self.max_memory - psutil.Process().memory_info().rss
+        return self.max_memory - rss()
+
+
+def _resolve_gpu(size: str | int) -> int | None:
+    # Parsed on CPU too, so that a typo doesn't wait for the day that there is a GPU.
+    given = None if _is_auto(size) else parse_bytes(size, setting="max_gpu_memory")
+    cupy = active_cupy()
+    if cupy is None:
+        return None
+    free, _ = cupy.cuda.runtime.memGetInfo()
+    return given or _share(free + (gpu_bytes() or 0), GPU_SHARE)
+
+
+def _is_auto(size: str | int) -> bool:
+    return str(size).strip().lower() == "auto"
+
+
+def _share(n_bytes: int, share: float) -> int:
+    # In coarse steps, so that limits read a moment apart give the same budget.
+    step = 16 * MiB
+    return max(int(n_bytes * share) // step, 1) * step
