@@ -1,0 +1,64 @@
+"""The parts of `Language` and its text classifiers that have no public name."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.language import Language
+from spacy.pipeline import TextCategorizer
+from spacy.training import Example
+
+
+@contextmanager
+def transient_words(nlp: Language) -> Iterator[None]:
+    """Words first seen in this block leave the vocab at its end. No `Doc` may outlive it."""
+    # Leaving a nested zone would end the outer one, and corrupt its Docs.
+    if nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
+        yield
+        return
+    failure = None
+    with nlp.memory_zone():
+        try:
+            yield
+        except BaseException as error:
+            # spaCy doesn't close a zone that an exception passes through.
+            failure = error
+    if failure is not None:
+        raise failure
+
+
+def with_components(
+    nlp: Language, cls: type[Language], components: list[tuple[str, Any]]
+) -> Language:
+    """A `cls` that shares everything with `nlp` but its components."""
+    twin = object.__new__(cls)
+    vars(twin).update(vars(nlp), make_doc=nlp.make_doc, _components=components)
+    return twin
+
+
+def default_optimizer(nlp: Language) -> Any:
+    if nlp._optimizer is None:
+        nlp._optimizer = nlp.create_optimizer()
+    return nlp._optimizer
+
+
+def set_model(nlp: Language, name: str, model: Any, settings: dict[str, Any]) -> None:
+    """Give a component another model, and record the `settings` that built it."""
+    nlp.get_pipe(name).model = model  # type: ignore[attr-defined]
+    nlp._pipe_configs[name]["model"].update(settings)
+
+
+def example_targets(
+    textcat: TextCategorizer, examples: Sequence[Example]
+) -> tuple[Any, NDArray[numpy.float32]]:
+    """The truths, and 1 where they are known, after stock's check of the labels."""
+    textcat._validate_categories(examples)
+    return textcat._examples_to_truth(examples)
+
+
+def shim_parameters(model: Any) -> list[Any]:
+    """The parameters of the PyTorch modules inside a thinc model."""
+    modules = [shim._model for node in model.walk() for shim in node.shims]
+    return [p for module in modules if hasattr(module, "parameters") for p in module.parameters()]

@@ -1,0 +1,192 @@
+"""`spacy-membound.Corpus.v1`: files in, lazy examples out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy
+from numpy.typing import NDArray
+from spacy.language import Language
+from spacy.training import Example
+
+from ..compat.language import transient_words
+from ..errors import ConfigError, DataError
+from ..messages import warn
+from ..sources.record import ReadOptions
+from ..store.cache import open_store, temporary_store
+from ..store.splits import holdout as hold_out
+from ..store.store import Store
+from ..units import count
+from .handle import Handle
+from .order import Permutation
+from .policy import WHOLE, Policy
+from .roles import check_components, reader_block
+from .view import View
+
+Augmenter = Callable[[Language, Example], Iterable[Example]]
+# Training opens each corpus several times, and one warning is enough.
+_warn_once = lru_cache(maxsize=64)(warn)
+
+
+def create_corpus(
+    path: Path | None,
+    *,
+    long_docs: str = "whole",
+    max_tokens: int | None = None,
+    stride: int | None = None,
+    keep: str = "head",
+    pool: str = "mean",
+    limit: int = 0,
+    augmenter: Callable | None = None,
+    text_field: str | None = None,
+    label_field: str | None = None,
+    id_field: str | None = None,
+    group_field: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    label_delimiter: str | None = None,
+    on_error: Literal["stop", "skip"] = "stop",
+    holdout: float = 0.0,
+    split: Literal["train", "dev"] | None = None,
+    split_seed: int = 0,
+    subset: Path | None = None,
+    cache_dir: Path | None = None,
+) -> "Corpus":
+    """Read labelled documents through a tokenise-once store. docs/settings.md has the options."""
+    if path is None:
+        raise ConfigError(
+            "A corpus has no path.", "Give both: --paths.train TRAIN_FILE --paths.dev DEV_FILE"
+        )
+    if not 0 <= holdout < 1 or (holdout and split is None):
+        raise ConfigError(
+            f"{path}: holdout is {holdout} and split is {split}.",
+            'Give both readers the same share below 1, one with split = "train" '
+            'and one with split = "dev".',
+        )
+    return Corpus(
+        Path(path),
+        policy=Policy(long_docs, max_tokens or 0, stride or 0, keep, pool),
+        options=ReadOptions(
+            text_field=text_field,
+            label_field=label_field,
+            id_field=id_field,
+            group_field=group_field,
+            encoding=encoding,
+            delimiter=delimiter,
+            label_delimiter=label_delimiter,
+            on_error=on_error,
+        ),
+        limit=limit,
+        augmenter=augmenter,
+        holdout=holdout,
+        split=split,
+        split_seed=split_seed,
+        subset=subset,
+        cache_dir=cache_dir,
+    )
+
+
+@dataclass
+class Corpus:
+    """Call it with `nlp` for the examples, in the file's order.
+
+    With `max_epochs = -1` spaCy doesn't shuffle, so the training corpus does: each call is a
+    new `epoch`, with an order of its own.
+    """
+
+    path: Path
+    policy: Policy = WHOLE
+    options: ReadOptions = field(default_factory=ReadOptions)
+    limit: int = 0
+    augmenter: Augmenter | None = None
+    holdout: float = 0.0
+    split: str | None = None
+    split_seed: int = 0
+    subset: Path | None = None
+    cache_dir: Path | None = None
+    epoch: int = 0
+    _view: View | None = field(default=None, repr=False)
+
+    def __call__(self, nlp: Language) -> Iterator[Handle]:
+        config = nlp.config.interpolate()
+        training = config["training"]
+        if not self._is_named_by(reader_block(config, "train")):
+            return iter(self.view(nlp))
+        check_components(nlp, training.get("frozen_components", []))
+        view = self.view(nlp)
+        if training.get("max_epochs") != -1:
+            return iter(view)
+        order = Permutation(len(view), key=(training.get("seed") or 0, self.epoch))
+        self.epoch += 1
+        return (Handle(view, index) for index in order)
+
+    def view(self, nlp: Language) -> View:
+        """The examples as a sequence. An augmenter runs over the corpus at each call, as it does
+        in stock spaCy, and what it yields goes to a store of its own."""
+        budget = nlp.membound.budget if hasattr(nlp, "membound") else None
+        store = open_store(
+            self.path,
+            nlp,
+            options=self.options,
+            limit=self.limit,
+            cache_dir=self.cache_dir,
+            budget=budget,
+        )
+        view = self._view
+        if view is None or view.store is not store or view.vocab is not nlp.vocab:
+            view = self._view = View(store, self._select(store), self.policy, nlp.vocab)
+            self._report_truncation(view)
+        if self.augmenter is None:
+            return view
+        examples = _augment(nlp, View(store, view.docs, WHOLE, nlp.vocab), self.augmenter)
+        augmented = temporary_store(examples, nlp, cache_dir=self.cache_dir)
+        if not augmented.lengths.any():
+            raise DataError(f"{self.path}: the augmenter yielded no text.", "Check the augmenter.")
+        return View(augmented, augmented.lengths.nonzero()[0], self.policy, nlp.vocab)
+
+    def _is_named_by(self, block: dict[str, Any]) -> bool:
+        subset = block.get("subset")
+        return (
+            Path(block.get("path") or "") == self.path
+            and block.get("split") == self.split
+            and (subset and Path(subset)) == (self.subset and Path(self.subset))
+        )
+
+    def _select(self, store: Store) -> NDArray[Any]:
+        docs = store.lengths.nonzero()[0]
+        if len(docs) < len(store):
+            _warn_once(
+                f"{self.path}: left out {count(len(store) - len(docs), 'empty document')}, "
+                f"as stock spaCy does. The first is {store.place(int(store.lengths.argmin()))}."
+            )
+        if self.subset is not None:
+            docs = numpy.intersect1d(docs, numpy.load(self.subset, allow_pickle=False))
+        if self.holdout and len(docs):
+            docs = hold_out(store, self.holdout, self.split_seed, docs)[self.split == "dev"]
+        if not len(docs):
+            raise DataError(
+                f"{self.path}: no document with any text"
+                + (f' is left for split "{self.split}".' if self.holdout else "."),
+                "Check the path and text_field" + (", or change holdout." if self.holdout else "."),
+            )
+        return docs
+
+    def _report_truncation(self, view: View) -> None:
+        if self.policy.long_docs != "truncate":
+            return
+        lengths = view.store.lengths[view.docs].astype(numpy.int64)
+        lost = lengths - view.lengths
+        if lost.any():
+            _warn_once(
+                f"{self.path}: truncating to {self.policy.max_tokens:,} tokens drops "
+                f"{lost.sum():,} of {lengths.sum():,} tokens ({lost.sum() / lengths.sum():.0%}), "
+                f"from {numpy.count_nonzero(lost):,} of {len(lengths):,} documents."
+            )
+
+
+def _augment(nlp: Language, view: View, augmenter: Augmenter) -> Iterator[Example]:
+    for handle in view:
+        with transient_words(nlp):
+            yield from augmenter(nlp, handle.copy())

@@ -1,0 +1,70 @@
+"""Some of a store's documents, seen through a long-document policy as examples."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.vocab import Vocab
+
+from ..store.stats import CorpusStats
+from ..store.store import Store
+from ..store.tokens import Tokens
+from .handle import Handle
+from .policy import Policy
+
+
+class View(Sequence[Handle]):
+    """`docs` are the documents' numbers in the store. `rows` and `lengths` give each example's
+    document and length: with windows, one document has several examples in a row."""
+
+    def __init__(self, store: Store, docs: NDArray[Any], policy: Policy, vocab: Vocab) -> None:
+        self.store = store
+        self.docs = docs.astype(numpy.uint32)
+        self.policy = policy
+        self.vocab = vocab
+        self.rows = self.docs
+        self.lengths = policy.piece_lengths(store.lengths[self.docs])
+        self._windows: NDArray[numpy.uint32] | None = None
+        if policy.long_docs == "window":
+            counts = policy.count_pieces(store.lengths[self.docs])
+            self.rows = self.docs.repeat(counts)
+            self.lengths = self.lengths.repeat(counts)
+            firsts = (counts.cumsum() - counts).repeat(counts)
+            self._windows = (numpy.arange(len(self.rows)) - firsts).astype(numpy.uint32)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Handle:  # type: ignore[override]
+        return Handle(self, range(len(self.rows))[index])
+
+    def __iter__(self) -> Iterator[Handle]:
+        return (Handle(self, index) for index in range(len(self)))
+
+    def window(self, index: int) -> int:
+        """Which of its document's examples this is, from 0."""
+        return 0 if self._windows is None else self._windows.item(index)
+
+    def tokens(self, index: int) -> Tokens:
+        return self.policy.piece(self.store.tokens(self.rows.item(index)), self.window(index))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two views only if they hold the same examples in the same order."""
+        description = f"{self.store.key} {self.policy}".encode()
+        return hashlib.sha256(description + self.docs.astype("<u4").tobytes()).hexdigest()
+
+    def stats(self) -> CorpusStats:
+        return CorpusStats(
+            n_examples=len(self),
+            n_docs=len(self.docs),
+            n_tokens=int(self.lengths.sum(dtype=numpy.int64)),
+            max_length=int(self.lengths.max()),
+            median_length=int(numpy.median(self.lengths)),
+            labels=tuple(self.store.labels),
+            index_bytes=self.store.index_bytes + len(self) * (8 if self._windows is None else 16),
+            disk_bytes=self.store.disk_bytes,
+        )

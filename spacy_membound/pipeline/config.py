@@ -1,0 +1,64 @@
+"""Reading a config, and finding or setting its budget."""
+
+from pathlib import Path
+from typing import Any
+
+from spacy import util
+from thinc.api import Config, ConfigValidationError
+
+from ..errors import ConfigError
+from ..units import parse_bytes
+
+CALLBACK = "spacy-membound.bound_memory.v1"
+# The second serves configs that have a callback of their own in the first.
+_SLOTS = ("after_creation", "after_pipeline_creation")
+
+
+def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
+    """The config at `path` ("-" is standard input), not interpolated."""
+    if str(path) != "-" and not path.is_file():
+        raise ConfigError(
+            f"{path}: no such config.", "Write one with: python -m spacy membound init-config PATH"
+        )
+    try:
+        config = util.load_config(path, overrides=overrides or {}, interpolate=False)
+    except (ConfigValidationError, UnicodeError) as error:
+        raise invalid(error, str(path)) from error
+    if not config.get("nlp", {}).get("lang"):
+        raise ConfigError(
+            f"{path}: not a spaCy config, as it has no lang under [nlp].",
+            "Write one with: python -m spacy membound init-config PATH",
+        )
+    return config
+
+
+def invalid(error: Exception, name: str = "The config") -> ConfigError:
+    return ConfigError(f"{name} is not valid.", str(error).strip())
+
+
+def callback_block(config: Config) -> dict[str, Any] | None:
+    """The block that names `bound_memory.v1`, if there is one."""
+    for slot in _SLOTS:
+        block = config["nlp"].get(slot)
+        if isinstance(block, dict) and block.get("@callbacks") == CALLBACK:
+            return block
+    return None
+
+
+def ensure_bounded(config: Config, max_memory: str | None = None) -> Config:
+    """A copy of `config` with `bound_memory.v1`, and with `max_memory` if that is given."""
+    if max_memory not in (None, "auto"):
+        parse_bytes(max_memory, setting="--max-memory")
+    config = config.copy()
+    block = callback_block(config)
+    if block is None:
+        free = [slot for slot in _SLOTS if not config["nlp"].get(slot)]
+        if not free:
+            raise ConfigError(
+                "The config uses both nlp.after_creation and nlp.after_pipeline_creation.",
+                f"Join those two callbacks into one, to make room for {CALLBACK}.",
+            )
+        block = config["nlp"][free[0]] = {"@callbacks": CALLBACK, "max_memory": "auto"}
+    if max_memory is not None:
+        block["max_memory"] = max_memory
+    return config
