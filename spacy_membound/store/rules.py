@@ -1,0 +1,119 @@
+"""What defines one of spaCy's rule-based tokenizers, and where its texts can be cut.
+
+The tokenizer splits each whitespace-separated chunk by itself. Then it looks for special
+cases among the tokens, ignoring spaces. Only that second pass lets a chunk affect its
+neighbour, and only where two tokens that are adjacent in a special case meet.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from spacy.attrs import intify_attrs
+from spacy.language import Language
+from spacy.tokenizer import Tokenizer
+from spacy.util import add_lookups
+from spacy.vocab import Vocab
+
+from .words import NORM, ORTH, STORED_ATTRS, Getters
+
+MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+_AFTER_SPACE = re.compile(r"\s(?=\S)")
+
+
+def lexical_getters(vocab: Vocab) -> Getters:
+    """The functions that give a word its stored attributes."""
+    getters = {a: get for a, get in vocab.lex_attr_getters.items() if a in STORED_ATTRS}
+    if NORM in getters and vocab.lookups.has_table("lexeme_norm"):
+        # Setting a lexeme's norm fills the table without telling the getter.
+        getters[NORM] = add_lookups(getters[NORM], vocab.lookups.get_table("lexeme_norm"))
+    return getters
+
+
+@dataclass
+class Rules:
+    """Enough to rebuild the tokenizer elsewhere, without its vocab."""
+
+    matchers: dict[str, Any]
+    special_cases: dict[str, list[dict[int, Any]]]
+    faster_heuristics: bool
+    getters: Getters
+
+    @classmethod
+    def of(cls, nlp: Language) -> "Rules | None":
+        """None unless the pipeline has spaCy's own tokenizer class."""
+        tokenizer: Any = nlp.tokenizer
+        if type(tokenizer) is not Tokenizer:
+            return None
+        return cls(
+            {name: getattr(tokenizer, name) for name in MATCHERS},
+            {
+                text: [intify_attrs(token) for token in tokens]
+                for text, tokens in (tokenizer.rules or {}).items()
+            },
+            tokenizer.faster_heuristics,
+            lexical_getters(nlp.vocab),
+        )
+
+    def tokenizer(self) -> Tokenizer:
+        """A copy on a vocab of its own, which computes no attributes. A token's NORM is
+        0 unless a special case sets it."""
+        return Tokenizer(
+            Vocab(), self.special_cases, faster_heuristics=self.faster_heuristics, **self.matchers
+        )
+
+    @cached_property
+    def patterns(self) -> dict[str, list[str]]:
+        """The tokens by which the second pass would recognise each special case."""
+        plain = Tokenizer(Vocab(), **self.matchers)
+        return {text: [token.text for token in plain(text)] for text in self.special_cases}
+
+    @cached_property
+    def joints(self) -> set[tuple[str, str]]:
+        """Pairs of tokens that the second pass may match together."""
+        return {pair for pattern in self.patterns.values() for pair in pairwise(pattern)}
+
+    def finished_joints(self) -> set[tuple[str, str]]:
+        """`joints`, and what they may look like once each side has had its own second pass."""
+        lasts, firsts = defaultdict(set), defaultdict(set)
+        for text, pattern in self.patterns.items():
+            if pattern:
+                firsts[pattern[0]].add(self.special_cases[text][0][ORTH])
+                lasts[pattern[-1]].add(self.special_cases[text][-1][ORTH])
+        return {
+            (last, first)
+            for left, right in self.joints
+            for last in {left, *lasts[left]}
+            for first in {right, *firsts[right]}
+        }
+
+    def cut(self, text: str, size: int) -> list[str]:
+        """Pieces of about `size` characters whose tokens, joined, are those of `text`."""
+        cuts = [0]
+        while len(text) - cuts[-1] > size:
+            places = (match.end() for match in _AFTER_SPACE.finditer(text, cuts[-1] + size))
+            place = next((at for at in places if not self._joins_at(text, at)), None)
+            if place is None:
+                break
+            cuts.append(place)
+        return [text[start:stop] for start, stop in pairwise([*cuts, len(text)])]
+
+    def _joins_at(self, text: str, at: int) -> bool:
+        return any(
+            text.startswith(right, at) and text.endswith((left, left + " "), 0, at)
+            for left, right in self.joints
+        )
+
+
+def cut_at_spaces(text: str, size: int) -> list[str]:
+    """Pieces of at most `size` characters, cut after whitespace where there is any."""
+    pieces, start = [], 0
+    while len(text) - start > size:
+        places = _AFTER_SPACE.finditer(text, start + size // 2, start + size + 1)
+        stop = max((match.end() for match in places), default=start + size)
+        pieces.append(text[start:stop])
+        start = stop
+    return [*pieces, text[start:]]

@@ -1,0 +1,125 @@
+"""A word's attributes as one row of integers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.attrs import IDS
+from spacy.strings import StringStore
+from spacy.tokens import Doc
+
+from ..errors import ConfigError
+
+Rows = NDArray[numpy.uint64]
+Getters = Mapping[int, Callable[[str], Any]]
+
+ORTH, NORM, SPACY, LENGTH = (IDS[name] for name in ("ORTH", "NORM", "SPACY", "LENGTH"))
+HASHED = [IDS[name] for name in ("ORTH", "NORM", "LOWER", "PREFIX", "SUFFIX", "SHAPE")]
+FLAGS = sorted(
+    attr
+    for name, attr in IDS.items()
+    if name.startswith(("IS_", "LIKE_")) and "OOV" not in name and attr < 32
+)
+STORED_ATTRS = frozenset([*HASHED, *FLAGS, SPACY, LENGTH])
+
+# A row is the HASHED attributes, then the length (high half) and a bit per flag (low half).
+WIDTH = len(HASHED) + 1
+_FLAG_BITS = numpy.array([1 << flag for flag in FLAGS], dtype=numpy.uint64)
+_HALF = numpy.uint64(32)
+_ODD = numpy.uint64(0x9E3779B97F4A7C15)
+# Looking a string up gives its id, reserved symbols included, and stores nothing.
+_string_id = StringStore().__getitem__
+
+
+def describe_words(words: Sequence[str], getters: Getters) -> Rows:
+    """The rows that a vocab with these `lex_attr_getters` would give the words."""
+    rows = numpy.zeros((len(words), WIDTH), dtype=numpy.uint64)
+    rows[:, 0] = list(map(_string_id, words))
+    for column, attr in enumerate(HASHED[1:], 1):
+        if attr in getters:
+            values = map(getters[attr], words)
+            rows[:, column] = [_string_id(v) if isinstance(v, str) else v or 0 for v in values]
+    flags = [list(map(getters[f], words)) if f in getters else [0] * len(words) for f in FLAGS]
+    lengths = numpy.array(list(map(len, words)), dtype=numpy.uint64)
+    rows[:, -1] = (_FLAG_BITS @ numpy.array(flags, dtype=bool)) | (lengths << _HALF)
+    return rows
+
+
+def describe_doc(doc: Doc) -> Rows:
+    """A row for each token."""
+    array = doc.to_array([*HASHED, LENGTH, *FLAGS])
+    rows = array[:, :WIDTH].copy()
+    rows[:, -1] = (rows[:, -1] << _HALF) | (array[:, WIDTH:] @ _FLAG_BITS)
+    return rows
+
+
+def word_keys(rows: Rows) -> NDArray[numpy.uint64]:
+    """What tells words apart: ORTH and NORM, since a tokenizer may set NORM by context."""
+    return rows[:, 0] + rows[:, 1] * _ODD
+
+
+def word_lengths(rows: Rows) -> NDArray[numpy.int64]:
+    return (rows[:, -1] >> _HALF).view(numpy.int64)
+
+
+def select(rows: Rows, attrs: Sequence[int], spaces: Callable[[], NDArray[Any]]) -> Rows:
+    """The columns of `Doc.to_array(attrs)`, from one row per token."""
+    columns, packed = _locate(tuple(attrs))
+    result = rows.take(columns, axis=1)
+    for i, attr in packed:
+        if attr == SPACY:
+            result[:, i] = spaces()
+        elif attr == LENGTH:
+            result[:, i] >>= _HALF
+        else:
+            result[:, i] = (result[:, i] >> numpy.uint64(attr)) & numpy.uint64(1)
+    return result
+
+
+@lru_cache(maxsize=64)
+def _locate(attrs: tuple[int, ...]) -> tuple[NDArray[numpy.intp], list[tuple[int, int]]]:
+    """Each attribute's column in a row, and those that need unpacking from it."""
+    if not STORED_ATTRS.issuperset(attrs):
+        names = {attr: name for name, attr in IDS.items()}
+        missing = ", ".join(str(names.get(a, a)) for a in attrs if a not in STORED_ATTRS)
+        raise ConfigError(
+            f"The store has no {missing}: it keeps only what the tokenizer sets.",
+            "Embed attributes such as NORM, PREFIX, SUFFIX and SHAPE.",
+        )
+    columns = [HASHED.index(attr) if attr in HASHED else WIDTH - 1 for attr in attrs]
+    packed = [(i, attr) for i, attr in enumerate(attrs) if attr not in HASHED]
+    return numpy.array(columns, dtype=numpy.intp), packed
+
+
+class WordTable:
+    """Numbered words. It only grows, so an id stays valid while more words are added."""
+
+    def __init__(self, rows: Rows | None = None, texts: list[str] | None = None) -> None:
+        self.rows = numpy.zeros((0, WIDTH), dtype=numpy.uint64) if rows is None else rows
+        self.texts = texts or []
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def extend(self, rows: Rows, texts: list[str]) -> None:
+        start, stop = len(self), len(self) + len(texts)
+        if stop > len(self.rows):
+            grown = numpy.zeros((max(stop, 2 * start), WIDTH), dtype=numpy.uint64)
+            grown[:start] = self.rows[:start]
+            self.rows = grown
+        self.rows[start:stop] = rows
+        self.texts += texts
+
+    def spell(self, ids: NDArray[Any]) -> list[str]:
+        return list(map(self.texts.__getitem__, ids.tolist()))
+
+    def subset(self, ids: NDArray[Any]) -> tuple["WordTable", NDArray[numpy.uint32]]:
+        """A table of just the words in `ids`, and `ids` renumbered for it."""
+        used = numpy.zeros(len(self), dtype=bool)
+        used[ids] = True
+        kept = numpy.flatnonzero(used)
+        numbers = numpy.empty(len(used), dtype=numpy.uint32)
+        numbers[kept] = numpy.arange(len(kept))
+        return WordTable(self.rows[kept], self.spell(kept)), numbers[ids]
