@@ -1,6 +1,5 @@
 """Arrays back into a `Doc`, for code that needs one."""
 
-import numpy
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
@@ -13,6 +12,4 @@ def make_doc(tokens: Tokens, vocab: Vocab) -> Doc:
     n = len(tokens)
     array = tokens.read([SPACY, NORM], 0, n)
     doc = Doc(vocab, words=tokens.words(0, n), spaces=array[:, 0].astype(bool).tolist())
-    for i in numpy.flatnonzero(doc.to_array(NORM) != array[:, 1]).tolist():
-        doc[i].norm = int(array[i, 1])
-    return doc
+    return doc.from_array([NORM], array[:, 1:].copy()) if n else doc
