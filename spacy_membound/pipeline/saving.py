@@ -1,0 +1,67 @@
+"""Save a pipeline in stock's format, in little memory, and all at once or not at all."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from spacy.language import Language
+
+from ..atomic import replace_folder
+from ..errors import MemboundError
+from ..store.vectors_disk import DiskVectors
+from .saving_weights import plain_components, write_model
+
+
+class SaveError(MemboundError, OSError):
+    """A result can't be written."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failure of the file system as a failure to write `path`."""
+    try:
+        yield
+    except MemboundError:
+        raise
+    except OSError as error:
+        failure = SaveError(
+            f"Can't write {path}: {error.strerror or error}. What was there before is unchanged.",
+            "Check the path, its permissions and the free disk space.",
+        )
+        failure.errno = error.errno
+        raise failure from error
+
+
+def stock_class(nlp: Language) -> type[Language]:
+    """The class that `nlp` has without the plugin."""
+    return next(
+        cls
+        for cls in type(nlp).__mro__
+        if not any(base.__module__.startswith("spacy_membound.") for base in cls.__mro__)
+    )
+
+
+def save_pipeline(nlp: Language, path: str | Path, exclude: Iterable[str] = ()) -> None:
+    """`Language.to_disk`, except that `path` holds a whole pipeline, old or new, at every
+    instant. Other files in `path` stay."""
+    path = Path(path)
+    with writing(path), replace_folder(path, keep_others=True) as draft:
+        _write_pipeline(nlp, draft, list(exclude), path)
+
+
+def _write_pipeline(nlp: Language, folder: Path, exclude: list[str], destination: Path) -> None:
+    components = plain_components(nlp, exclude)
+    vectors = nlp.vocab.vectors
+    on_disk = isinstance(vectors, DiskVectors) and "vocab" not in exclude
+    ours = [*components, *(["strings", "vectors"] if on_disk else [])]
+    stock_class(nlp).to_disk(nlp, folder, exclude=exclude + ours)
+    for name, component in components.items():
+        component.to_disk(folder / name, exclude=["vocab", "model"])
+        write_model(component.model, folder / name / "model")
+    if on_disk:
+        vectors.saves.write(
+            folder / "vocab",
+            vectors="vectors" not in exclude,
+            strings=None if "strings" in exclude else nlp.vocab.strings,
+            destination=destination / "vocab",
+        )

@@ -1,0 +1,117 @@
+"""The files of a pipeline's `vocab` folder, held open and read a piece at a time."""
+
+import io
+import json
+import os
+import threading
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import srsly
+
+from ..errors import DataError
+from ..units import KiB
+
+BLOCK_BYTES = 256 * KiB
+
+
+def identify(status: os.stat_result) -> tuple[int, int, int, int]:
+    """What the hard links to one file share, until someone writes to it."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a failure to parse `path` as a damaged file."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, OverflowError, EOFError) as error:
+        raise DataError(
+            f"{path} is missing, cut off or damaged ({error or type(error).__name__}).",
+            "Copy, install or save the pipeline again.",
+        ) from error
+    except srsly.msgpack.UnpackException as error:
+        raise DataError(
+            f"{path} is cut off.", "Copy, install or save the pipeline again."
+        ) from error
+
+
+class OpenFile:
+    """A file that stays readable when its folder is replaced or removed. Threads and forked
+    processes can read it at once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.file = open(path, "rb", buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.identity = identify(os.fstat(self.file.fileno()))
+        self.size = self.identity[2]
+        self._lock = threading.Lock()
+
+    def read(self, offsets: Iterable[int], size: int) -> bytes:
+        """`size` bytes from each offset, joined."""
+        descriptor = self.file.fileno()
+        if hasattr(os, "pread"):
+            parts = [os.pread(descriptor, size, offset) for offset in offsets]
+        else:
+            parts = [self._seek_and_read(offset, size) for offset in offsets]
+        if identify(os.fstat(descriptor)) != self.identity:
+            raise DataError(
+                f"{self.path} was overwritten while its vectors were in use.",
+                "Load the pipeline again.",
+            )
+        return b"".join(parts)
+
+    def _seek_and_read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self.file.seek(offset)
+            return self.file.read(size)
+
+    def blocks(self) -> Iterator[bytes]:
+        for offset in range(0, self.size, BLOCK_BYTES):
+            yield self.read([offset], BLOCK_BYTES)
+
+    def head(self) -> BinaryIO:
+        return io.BytesIO(self.read([0], BLOCK_BYTES))
+
+    def is_at(self, path: Path) -> bool:
+        return path.is_file() and identify(path.stat()) == self.identity
+
+
+def read_strings(file: OpenFile) -> Iterator[list[str]]:
+    """The strings of a `strings.json`, some thousands at a time."""
+    rest = b""
+    opening = b""
+    with reading(file.path):
+        for block in file.blocks():
+            # A JSON string holds no raw line break, so this cut is between two strings.
+            lines, cut, rest = (rest + block).rpartition(b",\n")
+            if cut:
+                yield json.loads(opening + lines + b"]")
+                opening = b"["
+        yield json.loads(opening + rest)
+
+
+def write_strings(path: Path, on_disk: OpenFile, in_memory: list[str]) -> None:
+    """Write both sets of strings as `StringStore.to_disk` would. `in_memory` is sorted."""
+    with path.open("w", encoding="utf8") as out:
+        opening = "["
+        for strings in filter(None, _merge(read_strings(on_disk), in_memory)):
+            out.write(opening + srsly.json_dumps(strings, indent=2)[1:-2])
+            opening = ","
+        out.write("[]" if opening == "[" else "\n]")
+
+
+def _merge(chunks: Iterable[list[str]], others: list[str]) -> Iterator[list[str]]:
+    start = 0
+    for chunk in filter(None, chunks):
+        stop = bisect_right(others, chunk[-1], start)
+        yield sorted(chunk + list(set(others[start:stop]).difference(chunk)))
+        start = stop
+    yield others[start:]
