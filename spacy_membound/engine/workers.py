@@ -1,0 +1,108 @@
+"""Runs work on several threads and hands back the results in a fixed order."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Items started and not yet consumed. With fewer, a thread idles behind a slow neighbour.
+AHEAD_PER_THREAD = 2
+
+
+def run_in_order(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    consume: Callable[[Result], None],
+    *,
+    threads: int,
+) -> None:
+    """`for item in items: consume(work(item))`, with `work` on `threads` threads and `consume`
+    on this one. When this returns or raises, no work is still running."""
+    if threads <= 1:
+        for item in items:
+            consume(work(item))
+        return
+    executor = _executor(threads)
+    started: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            if len(started) == AHEAD_PER_THREAD * threads:
+                consume(started[0].result())
+                started.popleft()
+            started.append(_submit(executor, work, item))
+        while started:
+            consume(started[0].result())
+            started.popleft()
+    finally:
+        if started:
+            wait([future for future in started if not future.cancel()])
+            # A failed future and its traceback form a cycle, which would hold the tile's arrays.
+            started.clear()
+
+
+def _submit(executor: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item) -> Future:
+    try:
+        return executor.submit(work, item)
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):
+            raise
+        # No room for a stack. The item is queued all the same, so the pool must be drained.
+        executor.shutdown(cancel_futures=True)
+        _executor.cache_clear()
+        raise MemoryError("no memory for another thread") from error
+
+
+@lru_cache(maxsize=2)
+def _executor(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="membound-tile")
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    # Finding the libraries takes milliseconds. Setting their limits takes microseconds.
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _BlasLimit:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.previous: list[tuple[Any, int]] = []
+
+
+_limit = _BlasLimit()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """One BLAS thread for each caller, until the last caller leaves. BLAS's own threads
+    would fight ours for the cores, and make sums depend on their number."""
+    with _limit.lock:
+        if not _limit.users:
+            counts = [(library, library.get_num_threads()) for library in _blas_libraries()]
+            _limit.previous = [(library, n) for library, n in counts if n and n != 1]
+            for library, _ in _limit.previous:
+                library.set_num_threads(1)
+        _limit.users += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.users -= 1
+            if not _limit.users:
+                for library, n in _limit.previous:
+                    library.set_num_threads(n)
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has the pool, but not its threads.
+    os.register_at_fork(after_in_child=_executor.cache_clear)
