@@ -1,0 +1,152 @@
+"""Labels and their values, from the many ways that people write them."""
+
+import ast
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from .faults import BadRecord, Faults, option, show, show_all
+
+MAX_LABEL_LENGTH = 1000
+LIST_MARKS = ";|,"
+_MAX_LITERAL_LENGTH = 200_000
+_MAX_WATCHED = 100_000
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+_FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_PLACEHOLDERS = {"nan", "null", "n/a", "#n/a", "na", "<na>", "\\n", "#ref!", "#value!", "#name?"}
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def valid_text(text: str) -> str:
+    """`text`, unless it has a lone surrogate, which JSON can spell and spaCy can't hash."""
+    try:
+        if not text.isascii():
+            text.encode("utf8")
+    except UnicodeEncodeError as error:
+        problem = f"it holds half a character, {show(text[error.start])}."
+        raise BadRecord("encoding", problem, "Remove that escape.") from None
+    return text
+
+
+def label_name(value: Any) -> str:
+    """A label as a string: 3, 3.0, "3.0" and " 3" are all "3"."""
+    if is_missing(value):
+        raise BadRecord("no label", "the label is empty.")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float | Decimal):
+        raise BadRecord("bad label", f"{show(value)} is not a label.", "Use a string or a number.")
+    text = str(value)
+    if len(text) > MAX_LABEL_LENGTH:
+        raise BadRecord(
+            "bad label",
+            f"the label {show(text)} has over {MAX_LABEL_LENGTH:,} characters.",
+            f"If that is the wrong field, set {option('label_field')}.",
+        )
+    return _tidy(text)
+
+
+@lru_cache(maxsize=8192)
+def _tidy(text: str) -> str:
+    text = unicodedata.normalize("NFC", valid_text(text).strip())
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def label_value(label: str, value: Any) -> float:
+    """A number from 0 to 1, from a number, a boolean or the text of either."""
+    number = value
+    if isinstance(value, str):
+        word = value.strip().lower()
+        try:
+            number = _FLAGS[word] if word in _FLAGS else float(word.replace(",", "."))
+        except ValueError:
+            number = None
+    if isinstance(number, int | float | Decimal) and 0 <= number <= 1:
+        return float(number)
+    raise BadRecord(
+        "value outside 0 to 1", f"{show(label)} is {show(value)}, not a number from 0 to 1."
+    )
+
+
+def read_cats(cats: Mapping[Any, Any], name: Callable[[Any], str] = label_name) -> dict[str, float]:
+    """Labels with their values. A null value is unknown, and is left out."""
+    result: dict[str, float] = {}
+    for key, value in cats.items():
+        if value is None:
+            continue
+        label = name(key)
+        if not (type(value) is float and 0.0 <= value <= 1.0):
+            value = label_value(label, value)
+        if result.setdefault(label, value) != value:
+            raise BadRecord("bad label", f"{show(label)} is given twice, with two values.")
+    return result
+
+
+def parse_literal(text: str) -> Any:
+    """The list or mapping in a cell, as JSON or pandas writes it; else the text itself."""
+    cell = text.strip()
+    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return text
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    # NumPy prints arrays without commas, and Python would join their strings into one.
+    if cell[0] == "[" and not _QUOTED.sub("", cell[1:-1]).strip():
+        return [item[1:-1] for item in _QUOTED.findall(cell)]
+    try:
+        value = ast.literal_eval(cell) if len(cell) <= _MAX_LITERAL_LENGTH else text
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
+    return sorted(value, key=str) if isinstance(value, set) else value
+
+
+class LabelWatch:
+    """Sees every label of a read, and notes those that are probably mistakes."""
+
+    def __init__(self, faults: Faults) -> None:
+        self.faults = faults
+        self.places: dict[str, str] = {}
+
+    def see(self, labels: Iterable[str], place: str) -> None:
+        if len(self.places) < _MAX_WATCHED:
+            for label in labels:
+                self.places.setdefault(label, place)
+
+    def finish(self) -> None:
+        spellings: dict[str, list[str]] = {}
+        for label in self.places:
+            spellings.setdefault("".join(label.casefold().split()), []).append(label)
+        for key, labels in spellings.items():
+            if len(labels) > 1:
+                self._note(
+                    labels[1],
+                    f"the labels {show_all(labels)} differ only in case or spaces, and are "
+                    "kept apart. If they are one label, spell it one way.",
+                )
+            if key in _PLACEHOLDERS:
+                self._note(labels[0], f"{show(labels[0])} is read as a label, not as a gap.")
+        for label in self.places:
+            parts = [part.strip() for part in re.split(f"[{LIST_MARKS}]", label)]
+            if len(parts) > 1 and ("," not in label or any(p in self.places for p in parts)):
+                self._note(
+                    label,
+                    f"{show(label)} is read as one label. If it is a list, set "
+                    f"{option('label_delimiter')}.",
+                )
+                break
+
+    def _note(self, label: str, text: str) -> None:
+        self.faults.note(f"{self.places[label]}: {text}")

@@ -1,0 +1,123 @@
+"""A DocBin's strings, looked up by hash, in memory that doesn't follow their number."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import IO
+
+import numpy
+from numpy.typing import NDArray
+from spacy.strings import get_string_id
+
+Hashes = NDArray[numpy.uint64]
+
+# `span` is a string's offset in the text file, above _SIZE_BITS bits of size.
+_ENTRY = numpy.dtype([("hash", "u8"), ("span", "u8")])
+_SIZE_BITS = 28
+_BATCH = 1 << 14
+_RUN = 1 << 17
+_PARTS = 256
+_PAGE = 64
+_CACHE = 1 << 16
+_LOOKUPS = 1 << 11
+_MAX_CACHED_LENGTH = 64
+
+
+class Strings:
+    """Hash to string. The strings, and an index sorted by hash, are kept in three scratch files.
+    In memory are the first hash of each page of the index, and a cache of recent words."""
+
+    def __init__(self, strings: Iterable[str], text: IO[bytes], runs: IO[bytes], index: IO[bytes]):
+        self.text = text
+        self.index = index
+        self.firsts = self._merge(runs, self._write_runs(strings, runs))
+        # Each slot starts with a hash that belongs in another, so that nothing is found in it.
+        self.cached_hashes = numpy.arange(1, _CACHE + 1, dtype=numpy.uint64)
+        self.cached_words = numpy.empty(_CACHE, dtype=object)
+
+    def words(self, hashes: Hashes) -> NDArray[numpy.object_]:
+        """The string of each hash. Raises KeyError if one is unknown."""
+        slots = _slots(hashes)
+        words = self.cached_words.take(slots)
+        missed = numpy.flatnonzero(self.cached_hashes.take(slots) != hashes)
+        if len(missed):
+            new, inverse = numpy.unique(hashes[missed], return_inverse=True)
+            found = numpy.empty(len(new), dtype=object)
+            for start in range(0, len(new), _LOOKUPS):
+                found[start : start + _LOOKUPS] = self._look_up(new[start : start + _LOOKUPS])
+            words[missed] = found.take(inverse)
+            short = numpy.flatnonzero([len(word) <= _MAX_CACHED_LENGTH for word in found])
+            slots, first = numpy.unique(_slots(new[short]), return_index=True)
+            self.cached_hashes[slots] = new[short[first]]
+            self.cached_words[slots] = found[short[first]]
+        return words
+
+    def _look_up(self, hashes: Hashes) -> list[str]:
+        pages = numpy.searchsorted(self.firsts, hashes, side="right") - 1
+        if pages.min() < 0:
+            raise KeyError(hashes[0])
+        pages, rows = numpy.unique(pages, return_inverse=True)
+        size = _PAGE * _ENTRY.itemsize
+        data = b"".join([_read(self.index, page * size, size) for page in pages.tolist()])
+        entries = numpy.frombuffer(data, _ENTRY).reshape(-1, _PAGE)
+        places = (entries["hash"][rows] == hashes[:, None]).argmax(axis=1)
+        found = entries[rows, places]
+        if (found["hash"] != hashes).any():
+            raise KeyError(hashes[found["hash"] != hashes][0])
+        mask = (1 << _SIZE_BITS) - 1
+        return [
+            _read(self.text, span >> _SIZE_BITS, span & mask).decode("utf8")
+            for span in found["span"].tolist()
+        ]
+
+    def _write_runs(self, strings: Iterable[str], runs: IO[bytes]) -> list[NDArray[numpy.intp]]:
+        """Write sorted runs of entries. Returns where each range of hashes starts, in each run."""
+        edges = numpy.arange(_PARTS, dtype=numpy.uint64) * numpy.uint64(2**64 // _PARTS)
+        remaining = iter(strings)
+        bounds = []
+        while True:
+            batches = [self._write_batch(islice(remaining, _BATCH)) for _ in range(_RUN // _BATCH)]
+            run = _sort(numpy.concatenate(batches))
+            starts = numpy.append(numpy.searchsorted(run["hash"], edges), len(run))
+            bounds.append(starts * _ENTRY.itemsize + runs.tell())
+            runs.write(run.tobytes())
+            if len(run) < _RUN:
+                return bounds
+
+    def _write_batch(self, strings: Iterable[str]) -> NDArray[numpy.void]:
+        entries = []
+        offset = self.text.tell()
+        for string in strings:
+            size = self.text.write(string.encode("utf8"))
+            # Not a plain hash: a word such as "ORTH" or "nsubj" has the number of its symbol.
+            entries.append((get_string_id(string), offset << _SIZE_BITS | size))
+            offset += size
+        return numpy.array(entries, dtype=_ENTRY)
+
+    def _merge(self, runs: IO[bytes], bounds: list[NDArray[numpy.intp]]) -> Hashes:
+        step = max(_PARTS // len(bounds), 1)
+        firsts = []
+        n_entries = 0
+        last = b""
+        for low in range(0, _PARTS, step):
+            high = min(low + step, _PARTS)
+            data = b"".join(_read(runs, int(at[low]), int(at[high] - at[low])) for at in bounds)
+            entries = _sort(numpy.frombuffer(data, _ENTRY))
+            self.index.write(entries.tobytes())
+            firsts.append(entries["hash"][-n_entries % _PAGE :: _PAGE].copy())
+            n_entries += len(entries)
+            last = entries[-1:].tobytes() or last
+        self.index.write(last * (-n_entries % _PAGE))
+        return numpy.concatenate(firsts)
+
+
+def _slots(hashes: Hashes) -> NDArray[numpy.int64]:
+    return (hashes & numpy.uint64(_CACHE - 1)).view(numpy.int64)
+
+
+def _sort(entries: NDArray[numpy.void]) -> NDArray[numpy.void]:
+    return entries.take(numpy.argsort(entries["hash"]))
+
+
+def _read(file: IO[bytes], offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
