@@ -14,6 +14,7 @@ from spacy.tokens import DocBin
 
 from benchmarks import synthetic
 from benchmarks.measure import measure
+from benchmarks.speed import split_times
 from benchmarks.synthetic import write_corpus
 from spacy_membound.units import MiB
 
@@ -52,6 +53,12 @@ def test_peak_sums_the_process_tree():
 def test_timeout_stops_the_command():
     with pytest.raises(subprocess.TimeoutExpired):
         measure(python(HOLD.format(600)), timeout=0.2)
+
+
+def test_speeds_leave_out_start_up_and_keep_evaluation_apart():
+    ends = [(100, True), (102, False), (104, False), (111, True), (113, False), (122, True)]
+    steps = [{"time": time, "evaluated": evaluated} for time, evaluated in ends]
+    assert split_times(steps) == (2, 6)
 
 
 @pytest.mark.parametrize("words", [(), ("a", "cant", "vs", "Jan", "agent", "New-York", "café")])

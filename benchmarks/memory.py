@@ -1,0 +1,113 @@
+"""Peak memory of `python -m spacy train` against corpus size and document length.
+
+Both systems train the reference config, evaluate and save. Ours has a budget of 512 MiB and
+starts with an empty cache. The benchmark needs about 10 GiB of memory, for stock.
+"""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from spacy_membound.units import format_bytes, parse_bytes
+
+from .commands import BUDGET, STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
+from .measure import measure, print_table, save_result, work_dir
+from .synthetic import write_corpus
+
+LENGTH = 2000
+SYSTEMS = ("stock", "ours")
+TITLES = {"corpus": "Training tokens", "length": "Tokens per document"}
+
+
+class Case(NamedTuple):
+    panel: str
+    n_train: int
+    n_dev: int
+    length: int
+    steps: int
+    systems: tuple[str, ...] = SYSTEMS
+
+    @property
+    def tokens(self) -> int:
+        return self.n_train * self.length if self.panel == "corpus" else self.length
+
+
+def corpus_case(tokens: int, systems: tuple[str, ...] = SYSTEMS) -> Case:
+    return Case("corpus", tokens // LENGTH, 13, LENGTH, 10, systems)
+
+
+def length_case(tokens: int, systems: tuple[str, ...] = SYSTEMS) -> Case:
+    return Case("length", 2, 2, tokens, 1, systems)
+
+
+CASES = [
+    *map(corpus_case, (100_000, 1_000_000, 10_000_000)),
+    corpus_case(30_000_000, ("ours",)),
+    *map(length_case, (1_000, 10_000, 30_000, 100_000)),
+    length_case(1_000_000, ("ours",)),
+]
+QUICK_CASES = [corpus_case(50_000), length_case(1_000)]
+
+
+def write_data(case: Case, work: Path) -> dict[str, Path]:
+    """The config's paths for a case. Each corpus is one file, and is reused if present."""
+    paths = {}
+    for seed, (split, n_docs) in enumerate([("train", case.n_train), ("dev", case.n_dev)]):
+        path = paths[f"paths.{split}"] = work / f"{split}-{n_docs}x{case.length}.spacy"
+        if not path.exists():
+            write_corpus(path, n_docs=n_docs, length=case.length, seed=seed)
+    return paths
+
+
+def measure_peak(system: str, case: Case, base: Path, paths: dict[str, Path]) -> int:
+    with TemporaryDirectory(dir=work_dir("memory")) as name:
+        folder = Path(name)
+        steps = {"training.max_steps": case.steps, "training.eval_frequency": case.steps}
+        config = edit_config(base, folder / "config.cfg", {**paths, **steps})
+        command = spacy_command("train", config, "--output", folder / "model")
+        result = measure(command, env=cold_cache(folder / "cache")).check()
+    print(
+        f"{system}, {case.n_train:,} documents of {case.length:,} tokens: "
+        f"{format_bytes(result.peak_bytes)} in {result.seconds:.0f} s",
+        flush=True,
+    )
+    return result.peak_bytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a smoke run; writes no result")
+    args = parser.parse_args()
+    work = work_dir("memory")
+    cases = {case: write_data(case, work) for case in (QUICK_CASES if args.quick else CASES)}
+    configs = {"stock": STOCK_CONFIG, "ours": adapt_config(work)}
+    # Nothing is timed, so runs go two at a time, the largest first.
+    with ThreadPoolExecutor(2) as pool:
+        runs = {
+            (system, case): pool.submit(measure_peak, system, case, configs[system], cases[case])
+            for case in sorted(cases, key=lambda case: -case.tokens)
+            for system in case.systems
+        }
+    peaks = {key: run.result() for key, run in runs.items()}
+    print()
+    result: dict[str, object] = {"budget_bytes": parse_bytes(BUDGET)}
+    for panel, title in TITLES.items():
+        points = [
+            {"tokens": case.tokens, **{system: peaks.get((system, case)) for system in SYSTEMS}}
+            for case in cases
+            if case.panel == panel
+        ]
+        result[panel] = points
+        rows = [
+            [f"{p['tokens']:,}", *(format_bytes(p[s]) if p[s] else "not run" for s in SYSTEMS)]
+            for p in points
+        ]
+        print_table([title, "Stock spaCy", "spacy-membound"], rows)
+    if not args.quick:
+        save_result("memory", result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""The reference workload at full size under 512 MiB: generate, prepare, train, evaluate.
+
+The data is synthetic: 78,200 training and 26,067 dev documents of about 2,000 tokens, with a
+tail up to 50,000, 13 labels, and the vectors' own words beside ever-new ones. It takes about
+4 GB of disk with its store, and is reused if present. Each stage's output is kept beside it.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import spacy
+
+from spacy_membound.units import format_bytes, format_duration, parse_bytes
+
+from .commands import BUDGET, STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
+from .measure import measure, print_table, save_result, work_dir
+from .synthetic import write_corpus
+
+LENGTH = 2000
+N_DOCS = {"train": 78_200, "dev": 26_067}
+QUICK_N_DOCS = {"train": 200, "dev": 26}
+EVALUATIONS = 5
+
+
+def generate(work: Path, n_docs: dict[str, int], vectors: str) -> None:
+    missing = [split for split in n_docs if not (work / split).exists()]
+    if not missing:
+        return
+    vocab = spacy.load(vectors).vocab
+    # Rows are in order of frequency.
+    keys = sorted(vocab.vectors.key2row, key=vocab.vectors.key2row.get)
+    words = tuple(vocab.strings[key] for key in keys)
+    for seed, (split, n) in enumerate(n_docs.items()):
+        if split in missing:
+            print(f"generate {split} ...", flush=True)
+            write_corpus(
+                work / split, n_docs=n, length=LENGTH, seed=seed, long_tail=True, words=words
+            )
+
+
+def run_stages(work: Path, vectors: str, steps: int, dev_limit: int) -> dict[str, Any]:
+    changes = {
+        "paths.train": work / "train",
+        "paths.dev": work / "dev",
+        "paths.vectors": vectors,
+        "components.tok2vec.model.embed.include_static_vectors": True,
+        "training.max_steps": steps,
+        "training.eval_frequency": max(steps // EVALUATIONS, 1),
+    }
+    config = adapt_config(work, edit_config(STOCK_CONFIG, work / "stock.cfg", changes))
+    env = cold_cache(work / "cache")
+    stages = {}
+
+    def run(stage: str, *args: object) -> None:
+        print(f"{stage} ...", flush=True)
+        result = measure(spacy_command(*args), env=env)
+        (work / f"{stage}.log").write_text(result.output, encoding="utf8")
+        result.check()
+        stages[stage] = {"peak_bytes": result.peak_bytes, "seconds": result.seconds}
+        print(f"  {format_bytes(result.peak_bytes)}, {format_duration(result.seconds)}", flush=True)
+
+    run("prepare", "membound", "prepare", config)
+    store_bytes = sum(file.stat().st_size for file in (work / "cache").rglob("*") if file.is_file())
+    run("train", "train", config, "--output", work / "model", "--corpora.dev.limit", dev_limit)
+    model, scores = work / "model" / "model-last", work / "scores.json"
+    run(
+        "evaluate",
+        "membound",
+        "evaluate",
+        model,
+        work / "dev",
+        "-o",
+        scores,
+        "--max-memory",
+        BUDGET,
+    )
+    final = json.loads(scores.read_text(encoding="utf8"))
+    return {
+        "stages": stages,
+        "store_bytes": store_bytes,
+        "accuracy": final["cats_accuracy"],
+        "macro_f": final["cats_macro_f"],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--vectors", default="en_core_web_lg", help="a pipeline's name or path")
+    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument(
+        "--dev-limit",
+        type=int,
+        default=260,
+        help="dev documents scored during training, 0 for all; the final evaluation takes all",
+    )
+    parser.add_argument("--generate-only", action="store_true", help="write the data and stop")
+    parser.add_argument("--quick", action="store_true", help="a smoke run; writes no result")
+    args = parser.parse_args()
+    n_docs, steps = (QUICK_N_DOCS, 5) if args.quick else (N_DOCS, args.steps)
+    work = work_dir("reference-quick" if args.quick else "reference")
+    generate(work, n_docs, args.vectors)
+    if args.generate_only:
+        return
+    result = run_stages(work, args.vectors, steps, args.dev_limit)
+    tokens = {split: n * LENGTH for split, n in n_docs.items()}
+    result.update(
+        vectors=Path(args.vectors).name,
+        steps=steps,
+        dev_limit=args.dev_limit,
+        n_docs=n_docs,
+        tokens=tokens,
+        store_bytes_per_token=result["store_bytes"] / sum(tokens.values()),
+        peak_bytes=max(stage["peak_bytes"] for stage in result["stages"].values()),
+        budget_bytes=parse_bytes(BUDGET),
+    )
+    print()
+    rows = [
+        [name, format_bytes(stage["peak_bytes"]), format_duration(stage["seconds"])]
+        for name, stage in result["stages"].items()
+    ]
+    print_table(["Stage", "Peak memory", "Time"], rows)
+    print(
+        f"Accuracy on {n_docs['dev']:,} synthetic dev documents after {steps:,} steps: "
+        f"{result['accuracy']:.3f}. The store takes {result['store_bytes_per_token']:.1f} bytes "
+        "a token."
+    )
+    if not args.quick:
+        save_result("reference", result)
+    if result["peak_bytes"] > result["budget_bytes"]:
+        raise SystemExit(f"The peak is over the budget of {BUDGET}.")
+
+
+if __name__ == "__main__":
+    main()
