@@ -8,7 +8,7 @@ import argparse
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spacy_membound.units import format_bytes, parse_bytes
 
@@ -94,7 +94,7 @@ def main() -> None:
     print()
     result: dict[str, object] = {"budget_bytes": parse_bytes(BUDGET)}
     for panel, title in TITLES.items():
-        points = [
+        points: list[dict[str, Any]] = [
             {"tokens": case.tokens, **{system: peaks.get((system, case)) for system in SYSTEMS}}
             for case in cases
             if case.panel == panel

@@ -16,9 +16,9 @@ from spacy_membound.units import GiB, MiB, format_bytes
 from .measure import RESULTS, ROOT
 
 COLOURS = {"stock": "#c2410c", "ours": "#1d4ed8", "neutral": "#555555"}
-MEASURED = {"marker": "o", "markersize": 5}
-EXTRAPOLATED = {**MEASURED, "linestyle": "--", "markerfacecolor": "white"}
-REFERENCE = {"marker": "D", "markersize": 6, "linestyle": "none"}
+MEASURED: dict[str, Any] = {"marker": "o", "markersize": 5}
+EXTRAPOLATED: dict[str, Any] = {**MEASURED, "linestyle": "--", "markerfacecolor": "white"}
+REFERENCE: dict[str, Any] = {"marker": "D", "markersize": 6, "linestyle": "none"}
 Y_TICKS = {128 * MiB: "128 MiB", 512 * MiB: "512 MiB"} | {n * GiB: f"{n} GiB" for n in (2, 8, 32)}
 
 
@@ -62,7 +62,7 @@ def draw(memory: dict[str, Any], reference: dict[str, Any] | None) -> Figure:
     draw_panel(length, memory["length"], memory["length"][-1]["tokens"], budget)
     corpus.set(title="Corpus size", xlabel="Training tokens", ylabel="Peak memory")
     length.set(title="Document length", xlabel="Tokens per document")
-    keys = [
+    keys: list[tuple[str, str, dict[str, Any]]] = [
         ("Stock spaCy, measured", "stock", MEASURED),
         ("Stock spaCy, extrapolated", "stock", EXTRAPOLATED),
         ("spacy-membound, measured", "ours", MEASURED),
@@ -71,7 +71,7 @@ def draw(memory: dict[str, Any], reference: dict[str, Any] | None) -> Figure:
         point = (largest, reference["peak_bytes"])
         corpus.plot(*point, color=COLOURS["ours"], **REFERENCE)
         label(corpus, format_bytes(point[1]), point, "ours", (0, -15))
-        keys.append(("The same, with vectors", "ours", REFERENCE))
+        keys.append(("Reference workload, with vectors", "ours", REFERENCE))
     keys.append((f"Budget, {format_bytes(budget)}", "neutral", {"linestyle": ":"}))
     handles = [Line2D([], [], label=name, color=COLOURS[c], **style) for name, c, style in keys]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
