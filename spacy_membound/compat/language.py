@@ -23,7 +23,7 @@ def transient_words(nlp: Language) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
-            # spaCy doesn't close a zone that an exception passes through.
+            # Early spaCy 3.8 releases don't close a zone that an exception passes through.
             failure = error
     if failure is not None:
         raise failure
@@ -62,3 +62,9 @@ def shim_parameters(model: Any) -> list[Any]:
     """The parameters of the PyTorch modules inside a thinc model."""
     modules = [shim._model for node in model.walk() for shim in node.shims]
     return [p for module in modules if hasattr(module, "parameters") for p in module.parameters()]
+
+
+def forget_batch(encoder: Any) -> None:
+    """Drop the activations that an encoder's listeners hold until the next batch replaces them."""
+    for listener in getattr(encoder, "listeners", ()):
+        listener._batch_id = listener._outputs = listener._backprop = None

@@ -13,18 +13,20 @@ from ..store.stats import CorpusStats
 from ..store.store import Store
 from ..store.tokens import Tokens
 from .handle import Handle
-from .policy import Policy
+from .policy import WHOLE, Policy
 
 
 class View(Sequence[Handle]):
-    """`docs` are the documents' numbers in the store. `rows` and `lengths` give each example's
-    document and length: with windows, one document has several examples in a row."""
+    """`docs` are the documents' numbers in the store, rising. `rows` and `lengths` give each
+    example's document and length: with windows, one document has several in a row."""
 
     def __init__(self, store: Store, docs: NDArray[Any], policy: Policy, vocab: Vocab) -> None:
         self.store = store
         self.docs = docs.astype(numpy.uint32)
         self.policy = policy
         self.vocab = vocab
+        # The policy to score these documents by, where it isn't the pipeline's own.
+        self.scored_as: Policy | None = None
         self.rows = self.docs
         self.lengths = policy.piece_lengths(store.lengths[self.docs])
         self._windows: NDArray[numpy.uint32] | None = None
@@ -50,6 +52,18 @@ class View(Sequence[Handle]):
 
     def tokens(self, index: int) -> Tokens:
         return self.policy.piece(self.store.tokens(self.rows.item(index)), self.window(index))
+
+    def document(self, index: int) -> Handle:
+        """The whole document that an example comes from."""
+        if self.policy.whole:
+            return Handle(self, index)
+        return Handle(self._whole, int(self.docs.searchsorted(self.rows[index])))
+
+    @cached_property
+    def _whole(self) -> "View":
+        view = View(self.store, self.docs, WHOLE, self.vocab)
+        view.scored_as = self.policy
+        return view
 
     @cached_property
     def fingerprint(self) -> str:

@@ -41,10 +41,11 @@ def is_exclusive(textcat: TextCategorizer) -> bool:
     return not textcat.support_missing_values
 
 
-def open_view(nlp: Language, role: str) -> View | None:
-    """The config's "train" or "dev" corpus, or None if another reader reads it."""
+def open_view(nlp: Language, role: str, *, optional: bool = False) -> View | None:
+    """The config's "train" or "dev" corpus. None if another reader reads it, or if it is
+    `optional` and has no path."""
     block = reader_block(nlp.config.interpolate(), role)
-    if not block:
+    if not block or (optional and not block.get("path")):
         return None
     try:
         return registry.resolve({"corpus": block})["corpus"].view(nlp)

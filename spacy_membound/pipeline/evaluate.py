@@ -1,0 +1,142 @@
+"""Evaluation that streams: a chunk of documents at a time, and only their scores kept."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy
+from spacy.language import Language
+from spacy.pipeline.textcat import textcat_score
+from spacy.pipeline.textcat_multilabel import textcat_multilabel_score
+from spacy.scorer import Scorer
+from spacy.training import Example, validate_examples
+
+from ..corpus.handle import Handle
+from ..messages import warn
+from ..store.tokens import DocTokens
+from .corpora import is_exclusive
+from .metrics import Tally
+from .predict import Scores, chunks, score_tokens
+from .scored_examples import ScoredExamples, TokenTally
+from .state import state_of
+
+# Scores a chunk of examples, for each classifier by name.
+ScoreChunks = Callable[[Iterable[list[Example]]], Iterable[tuple[list[Example], dict[str, Scores]]]]
+
+
+def evaluate(
+    nlp: Language,
+    examples: Iterable[Example],
+    *,
+    scorer: Scorer | None = None,
+    scorer_cfg: dict[str, Any] | None = None,
+    per_component: bool = False,
+    score_chunks: ScoreChunks | None = None,
+) -> dict[str, Any]:
+    """Stock's scores, plus `cats_accuracy`. `score_chunks` moves the predicting elsewhere."""
+    state = state_of(nlp)
+    layout = state.layout
+    options = {key: value for key, value in (scorer_cfg or {}).items() if key != "nlp"}
+    textcats = {name: layout.pipes[name] for name in layout.routes}
+    custom = {name for name, pipe in textcats.items() if not _has_stock_scorer(pipe, options)}
+    share = state.plan.score_bytes // max(len(textcats), 1)
+    tallies = {name: _new_tally(pipe, options, share) for name, pipe in textcats.items()}
+    tokens = TokenTally()
+    kept: list[Example] = []
+    n_words = 0
+    started = time.perf_counter()
+    with ExitStack() as stack:
+        for tally in tallies.values():
+            stack.callback(tally.table.close)
+        batches = chunks(nlp, _documents(examples))
+        scored = score_chunks(batches) if score_chunks else ((b, score(nlp, b)) for b in batches)
+        for batch, scores in scored:
+            n_words += sum(map(len, batch))
+            tokens.add(batch)
+            for name, tally in tallies.items():
+                truths, known = _gold(batch, textcats[name].labels)
+                tally.add(scores[name], truths, known, lambda i, batch=batch: _cats(batch[i]))  # type: ignore[misc]
+            if custom or scorer:
+                kept += batch
+        speed = n_words / (time.perf_counter() - started)
+        replay = ScoredExamples(nlp.vocab, kept, list(tallies.values()))
+        parts: dict[str, Any] = {}
+        if scorer is None:
+            if hasattr(nlp.tokenizer, "score"):
+                parts["tokenizer"] = tokens.scores()
+            for name, tally in tallies.items():
+                own = textcats[name].score(replay, **options) if name in custom else tally.scores()
+                parts[name] = {"cats_accuracy": tally.accuracy(), **own}
+            results = (
+                parts if per_component else {k: v for p in parts.values() for k, v in p.items()}
+            )
+        else:
+            results = scorer.score(replay, per_component=per_component)  # type: ignore[arg-type]
+    results["speed"] = speed
+    state.evaluation = dict(results)
+    for name, tally in tallies.items():
+        state.evaluation.update(cats_accuracy=tally.accuracy(), cats_confusion=tally.confusion())
+        _warn_of_one_class(name, textcats[name], tally)
+    return results
+
+
+def score(nlp: Language, batch: Sequence[Example]) -> dict[str, Scores]:
+    """Each classifier's scores for a chunk of whole documents."""
+    state = state_of(nlp)
+    docs = [eg.tokens if isinstance(eg, Handle) else DocTokens(eg.x) for eg in batch]
+    policy = batch[0].view.scored_as if isinstance(batch[0], Handle) else None
+    return {name: score_tokens(nlp, name, docs, policy) for name in state.layout.routes}
+
+
+def _documents(examples: Iterable[Example]) -> Iterator[Example]:
+    """One example per document: scores are pooled over its windows, not taken for each."""
+    for example in examples:
+        if not isinstance(example, Handle):
+            validate_examples([example], "Language.evaluate")
+            yield example
+        elif example.view.window(example.index) == 0:
+            yield example.view.document(example.index)
+
+
+def _has_stock_scorer(textcat: Any, options: dict[str, Any]) -> bool:
+    stock = textcat_score if is_exclusive(textcat) else textcat_multilabel_score
+    return (
+        textcat.scorer is stock
+        and type(textcat).__module__.startswith("spacy.")
+        and options.keys() <= {"threshold", "positive_label"}
+    )
+
+
+def _new_tally(textcat: Any, options: dict[str, Any], max_bytes: int) -> Tally:
+    settings = {**textcat.cfg, **options}
+    return Tally(
+        textcat.labels,
+        exclusive=is_exclusive(textcat),
+        threshold=settings.get("threshold"),
+        positive_label=settings.get("positive_label"),
+        max_bytes=max_bytes,
+    )
+
+
+def _cats(example: Example) -> dict[str, float]:
+    return example.cats if isinstance(example, Handle) else example.y.cats
+
+
+def _gold(batch: Sequence[Example], labels: tuple[str, ...]) -> tuple[Any, Any]:
+    handles = [eg for eg in batch if isinstance(eg, Handle)]
+    if len(handles) == len(batch) and all(eg.view is handles[0].view for eg in handles):
+        return handles[0].view.store.targets(numpy.array([eg.row for eg in handles]), labels)
+    rows = [[cats.get(label) for label in labels] for cats in map(_cats, batch)]
+    values = numpy.array(rows, dtype=numpy.float32)
+    return numpy.nan_to_num(values), ~numpy.isnan(values)
+
+
+def _warn_of_one_class(name: str, textcat: Any, tally: Tally) -> None:
+    label = tally.only_guess()
+    # The evaluation after the first step finds this every time, and it means nothing.
+    if label is not None and getattr(textcat.finish_update, "steps", None) != 1:
+        warn(
+            f'{name} predicts "{label}" for all {tally.n_judged:,} documents. If that lasts, try '
+            "init-config's linear preset, or batch_balanced.v1 for skewed labels."
+        )

@@ -1,0 +1,195 @@
+"""Initialisation: survey the corpus, plan, refuse what can't fit, then allocate."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import numpy
+from spacy.language import Language
+from spacy.training import Example
+from spacy.util import registry
+from thinc.api import Optimizer
+
+from ..compat.language import set_model
+from ..corpus.handle import Handle
+from ..corpus.roles import check_components
+from ..corpus.view import View
+from ..memory.monitor import MONITOR
+from ..memory.release import release
+from ..messages import say, warn
+from ..models.sizing import choose_form
+from ..planning.plan import Plan, make_plan
+from ..store.docs import make_doc
+from ..store.stats import CorpusStats
+from ..store.tokens import DocTokens, Excerpt, Tokens
+from ..units import count
+from .corpora import check_views, classifiers, open_view
+from .loading import attach_vectors
+from .state import state_of
+
+GetExamples = Callable[[], Iterable[Example]]
+_SAMPLE_TOKENS = 32
+
+
+def initialize(nlp: Language, get_examples: GetExamples, sgd: Optimizer | None) -> Optimizer:
+    """Stock's `initialize`, with vectors left on disk and a sample in place of the corpus."""
+    block = nlp.config["initialize"]
+    setting = block["vectors"]
+    vectors = nlp.config.interpolate()["initialize"]["vectors"]
+    # Sourced components have loaded theirs already, and stock checks the two against each other.
+    on_disk = vectors is not None and not nlp.meta.get("_sourced_vectors_hashes")
+
+    # Called when the first component asks for examples. By then `before_init`, the lookups and
+    # the tokenizer's own initialisation have had their say in how text is tokenised.
+    @cache
+    def prepare() -> GetExamples:
+        block["vectors"] = setting
+        if on_disk:
+            attach_vectors(nlp, vectors)
+        return _prepare(nlp, get_examples)
+
+    MONITOR.start()
+    block["vectors"] = None if on_disk else setting
+    try:
+        with MONITOR.phase("initialize"):
+            optimizer = Language.initialize(nlp, lambda: prepare()(), sgd=sgd)
+            prepare()
+    finally:
+        block["vectors"] = setting
+    release()
+    return optimizer
+
+
+def survey(examples: Iterable[Example]) -> CorpusStats:
+    """The statistics of ordinary examples, in one pass."""
+    labels: dict[str, float] = {}
+    lengths = []
+    for example in examples:
+        lengths.append(len(example))
+        labels.update(example.cats if isinstance(example, Handle) else example.y.cats)
+    return CorpusStats(
+        n_examples=len(lengths),
+        n_docs=len(lengths),
+        n_tokens=sum(lengths),
+        max_length=max(lengths),
+        median_length=int(numpy.median(lengths)),
+        labels=tuple(labels),
+        index_bytes=0,
+        disk_bytes=0,
+    )
+
+
+def plan_training(nlp: Language, train: CorpusStats, dev: CorpusStats | None) -> Plan:
+    """Plan, and settle the forms of the models that leave theirs to the plan."""
+    state = state_of(nlp)
+    plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
+    components = nlp.config.interpolate()["components"]
+    for name, textcat in classifiers(nlp):
+        if textcat.labels or "model" not in components[name]:
+            continue
+        block = components[name]["model"]
+        chosen = choose_form(
+            block, n_labels=len(train.labels), n_docs=train.n_docs, spare_bytes=plan.spare_bytes
+        )
+        if chosen:
+            set_model(nlp, name, registry.resolve({"model": {**block, **chosen}})["model"], chosen)
+            plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
+    return plan
+
+
+def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
+    state = state_of(nlp)
+    config = nlp.config.interpolate()
+    training = config["training"]
+    with MONITOR.phase("prepare"):
+        examples = iter(get_examples())
+        first = next(examples, None)
+        if not isinstance(first, Example):
+            # Stock has the right error for this.
+            return get_examples
+        train = first.view if isinstance(first, Handle) else None
+        dev = None
+        if train is not None:
+            check_components(nlp, training["frozen_components"])
+            dev = open_view(nlp, "dev", optional=True)
+    stats = survey(chain([first], examples)) if train is None else train.stats()
+    with _all_enabled(nlp):
+        check_views(nlp, train, dev)
+        plan = plan_training(nlp, stats, dev and dev.stats())
+        plan.check()
+        for view, is_train in ((train, True), (dev, False)):
+            if view is not None:
+                longest = view[int(view.lengths.argmax())]
+                plan.check_length(len(longest), longest.place, training=is_train)
+        state.adopt(plan)
+        state.train_stats = stats
+        _announce(nlp, plan, training)
+    for name, textcat in classifiers(nlp):
+        named = config["initialize"]["components"].get(name, {}).get("labels")
+        labels = named if isinstance(named, list) else stats.labels
+        _warn_of_unlearnt(name, stats.labels, [*textcat.labels, *labels])
+        if not state.resuming:
+            _fit(textcat.model, train, get_examples, len({*textcat.labels, *labels}))
+    if set(state.layout.others) & set(state.layout.trained(())):
+        return get_examples
+    tokens = first.tokens if isinstance(first, Handle) else DocTokens(first.x)
+    doc = make_doc(Excerpt(tokens, [(0, min(len(tokens), _SAMPLE_TOKENS))]), nlp.vocab)
+    doc.cats = dict.fromkeys(stats.labels, 0.0)
+    sample = [Example(doc.copy(), doc)]
+    return (lambda: sample) if len(doc) else get_examples
+
+
+@contextmanager
+def _all_enabled(nlp: Language) -> Iterator[None]:
+    """spaCy disables frozen and sourced components while it initialises, but they will run."""
+    disabled = list(nlp.disabled)
+    for name in disabled:
+        nlp.enable_pipe(name)
+    try:
+        yield
+    finally:
+        for name in disabled:
+            nlp.disable_pipe(name)
+
+
+def _announce(nlp: Language, plan: Plan, training: dict[str, Any]) -> None:
+    layout = state_of(nlp).layout
+    obstacle = layout.obstacle(training["frozen_components"], training["annotating_components"])
+    for name, route in layout.routes.items():
+        if obstacle is None and route.engine is not None:
+            say(f"{name}: tiled engine, because {route.reason}.")
+        else:
+            say(f"{name}: general path, in micro-batches, because {obstacle or route.reason}.")
+    say(plan.summary())
+
+
+def _warn_of_unlearnt(name: str, found: Sequence[str], labels: Sequence[str]) -> None:
+    missing = sorted(set(found) - set(labels))
+    if missing:
+        warn(
+            f"The training data has {count(len(missing), 'label')} that "
+            f'[initialize.components.{name}] lacks, such as "{missing[0]}". They are not learnt.'
+        )
+
+
+class _ViewTokens(Sequence[Tokens]):
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+    def __len__(self) -> int:
+        return len(self.view)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self.view.tokens(i) for i in range(len(self))[index]]
+        return self.view.tokens(index)
+
+
+def _fit(model: Any, train: View | None, get_examples: GetExamples, n_labels: int) -> None:
+    """Show the corpus to the layers that gather statistics from it."""
+    for node in model.walk():
+        if "fit_corpus" in node.attrs:
+            docs = _ViewTokens(train) if train else [DocTokens(eg.x) for eg in get_examples()]
+            node.attrs["fit_corpus"](node, docs, n_labels)

@@ -1,0 +1,181 @@
+"""One update: the whole batch's gradient, computed in pieces that fit."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.language import Language
+from spacy.pipeline import TextCategorizer
+from spacy.training import Example
+from thinc.api import Optimizer
+
+from ..compat.language import example_targets
+from ..corpus.handle import Handle
+from ..engine.gradients import Gradients
+from ..engine.optimizer import finish_update
+from ..memory.release import release
+from ..store.tokens import DocTokens, Tokens
+from .initialize import plan_training, survey
+from .micro_batches import update_in_micro_batches
+from .state import state_of
+
+
+class Stepper:
+    """Stands in for a component's `finish_update`, which the training loop calls directly."""
+
+    def __init__(self, pipe: Any, threads: int) -> None:
+        self.pipe = pipe
+        self.threads = threads
+        self.steps = 0
+        # Whether the model holds a gradient that no step has used yet.
+        self.pending = False
+
+    def __call__(self, sgd: Optimizer) -> None:
+        finish_update(self.pipe.model, sgd, threads=self.threads)
+        self.steps += 1
+        self.pending = False
+
+
+def steppers(nlp: Language, names: Iterable[str]) -> list[Stepper]:
+    """Those of the named components, attached on first use."""
+    state = state_of(nlp)
+    layout = state.layout
+    found = []
+    for name in names:
+        pipe = layout.pipes[name]
+        if name not in layout.others and hasattr(pipe, "__dict__"):
+            if "finish_update" not in vars(pipe):
+                pipe.finish_update = Stepper(pipe, state.plan.settings.threads)
+            found.append(pipe.finish_update)
+    return found
+
+
+def update(
+    nlp: Language,
+    examples: list[Example],
+    *,
+    drop: float,
+    component_cfg: dict[str, dict[str, Any]],
+    exclude: Sequence[str],
+    annotates: Sequence[str],
+) -> dict[str, float]:
+    """Add the batch's gradient to the models, and return its losses."""
+    state = state_of(nlp)
+    if state.train_stats is None:
+        # A loaded pipeline that is trained further was never initialised here.
+        first = examples[0]
+        state.train_stats = first.view.stats() if isinstance(first, Handle) else survey(examples)
+        state.adopt(plan_training(nlp, state.train_stats, None))
+    layout = state.layout
+    stepping = steppers(nlp, layout.trained(exclude))
+    if any(component_cfg.values()) or layout.obstacle(exclude, annotates):
+        losses = update_in_micro_batches(
+            nlp,
+            examples,
+            pending=any(stepper.pending for stepper in stepping),
+            drop=drop,
+            component_cfg=component_cfg,
+            exclude=exclude,
+            annotates=annotates,
+        )
+    else:
+        gradients, losses = compute_gradients(
+            nlp, examples, drop=drop, seed=draw_seed(), keys=range(len(examples)), exclude=exclude
+        )
+        gradients.commit()
+    for stepper in stepping:
+        stepper.pending = True
+    # Stock's loop tells no one when an epoch ends, so count one out.
+    state.examples_since_release += len(examples)
+    if state.examples_since_release >= max(state.train_stats.n_examples, 100):
+        state.examples_since_release = 0
+        release()
+    return losses
+
+
+def draw_seed() -> int:
+    """The key of one update's dropout."""
+    return int(numpy.random.randint(2**31 - 1))
+
+
+def compute_gradients(
+    nlp: Language,
+    examples: Sequence[Example],
+    *,
+    drop: float,
+    seed: int,
+    keys: Sequence[int],
+    exclude: Sequence[str],
+) -> tuple[Gradients, dict[str, float]]:
+    """The engine's gradient for `examples`, not yet added to the models, and their losses.
+
+    `keys` are the examples' places in their batch. Given the same `seed`, the gradients of a
+    batch's parts add up to the whole batch's. A classifier's loss is a mean over `examples`,
+    and an encoder's a sum, as in stock spaCy.
+    """
+    state = state_of(nlp)
+    layout = state.layout
+    trained = layout.trained(exclude)
+
+    def attempt() -> tuple[Gradients, dict[str, float]]:
+        gradients = Gradients()
+        losses = dict.fromkeys(trained, 0.0)
+        for name, route in layout.routes.items():
+            if name not in trained:
+                continue
+            assert route.engine is not None
+            loss = _Loss(layout.pipes[name], examples)
+            encoder_loss = route.engine.backprop(
+                [_tokens(eg, stored=layout.reads_store(name)) for eg in examples],
+                loss,
+                settings=state.plan.settings,
+                dropout=drop,
+                seed=seed,
+                keys=keys,
+                gradients=gradients,
+                train_encoder=route.encoder is None or route.encoder in trained,
+            )
+            losses[name] = loss.mean()
+            if route.encoder in losses:
+                losses[route.encoder] += float(encoder_loss)
+        return gradients, losses
+
+    return state.retry(attempt, "training")
+
+
+def _tokens(example: Example, *, stored: bool) -> Tokens:
+    return example.tokens if stored and isinstance(example, Handle) else DocTokens(example.x)
+
+
+class _Loss:
+    """Stock's loss, taken a few documents at a time."""
+
+    def __init__(self, textcat: TextCategorizer, examples: Sequence[Example]) -> None:
+        self.textcat = textcat
+        self.examples = examples
+        self.squares: Any = 0.0
+
+    def __call__(self, start: int, scores: Any) -> Any:
+        truths, known = _targets(self.textcat, self.examples[start : start + len(scores)])
+        ops = self.textcat.model.ops
+        d_scores = scores - ops.asarray(truths)
+        if self.textcat.support_missing_values:
+            d_scores *= ops.asarray(known)
+        self.squares = self.squares + (d_scores * d_scores).sum()
+        return d_scores
+
+    def mean(self) -> float:
+        return float(self.squares) / (len(self.examples) * len(self.textcat.cfg["labels"]))
+
+
+def _targets(textcat: TextCategorizer, examples: Sequence[Example]) -> tuple[Any, NDArray[Any]]:
+    runs = [list(run) for _, run in groupby(examples, lambda eg: id(getattr(eg, "view", None)))]
+    first = examples[0]
+    if len(runs) == 1 and isinstance(first, Handle):
+        rows = first.view.rows[[eg.index for eg in runs[0]]]  # type: ignore[attr-defined]
+        return first.view.store.targets(rows, textcat.labels)
+    return example_targets(
+        textcat, [eg.copy() if isinstance(eg, Handle) else eg for eg in examples]
+    )
