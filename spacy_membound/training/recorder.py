@@ -55,8 +55,8 @@ class Recorder:
         before, self._clock = self._clock, time.monotonic()
         return self._clock - before
 
-    def evaluated(self, info: Mapping[str, Any]) -> None:
-        """`info` is what spaCy gives a logger."""
+    def evaluated(self, info: Mapping[str, Any], *, final: bool = False) -> None:
+        """`info` is what spaCy gives a logger. A `final` evaluation is one off the schedule."""
         self._evaluate_seconds = self.lap()
         self.steps = self._counted_steps = info["step"] + 1
         self._words = info["words"]
@@ -72,7 +72,8 @@ class Recorder:
             scores={key: float(value) for key, value in found.items() if isinstance(value, Real)},
             host=self._peaks.pop("host", None),
             gpu=self._peaks.pop("gpu", None),
-            seconds_left=self.seconds_left(),
+            seconds_left=0.0 if final else self.seconds_left(),
+            final=final,
         )
         self.last_evaluation = event
         self._at_evaluation = self._totals()
@@ -88,8 +89,8 @@ class Recorder:
         self._at_progress, self._flushed = self._totals(), self._clock
         self._write(event)
 
-    def close(self, status: str) -> None:
-        self._write({**self._event("end", since=self._totals()), "status": status})
+    def close(self, status: str, **details: float) -> None:
+        self._write({**self._event("end", since=self._totals()), "status": status, **details})
 
     def steps_left(self) -> int | None:
         """An estimate that leaves patience aside, or None if no end is known."""

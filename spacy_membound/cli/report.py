@@ -1,0 +1,35 @@
+"""`membound report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import DataError
+from ..messages import say
+
+
+def report(
+    run: Annotated[Path, typer.Argument(metavar="DIR", help="A run's output folder, or its log")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The page to write [DIR/report.html]")
+    ] = None,
+) -> None:
+    """Write one HTML page about a run: memory against the budget, speed, loss and scores."""
+    from ..atomic import replace_file
+    from ..pipeline.saving import writing
+    from ..training.history import read_history
+    from ..training.log import LOG_NAME
+    from ..training.report import render_report
+
+    log = run if run.is_file() else run / LOG_NAME
+    if not log.is_file():
+        raise DataError(
+            f"{run} has no {LOG_NAME}.",
+            "Give the output folder of `membound train`, or of a run with MemoryLogger.v1.",
+        )
+    page = render_report(read_history(log), log.resolve().parent.name)
+    output = output or log.with_name("report.html")
+    with writing(output), replace_file(output) as draft:
+        draft.write_text(page, encoding="utf8", errors="replace")
+    say(f"Wrote {output}.")
