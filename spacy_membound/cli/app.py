@@ -14,7 +14,7 @@ from ..messages import fail
 # Each is a function of that name, in a module of that name. True: it takes dotted overrides.
 COMMANDS = {
     "init_config": False,
-    "adapt_config": False,
+    "adapt_config": True,
     "prepare": True,
     "plan": True,
     "train": True,
@@ -46,6 +46,8 @@ _show_traceback = sys.excepthook
 def _show_error(kind: type[BaseException], error: BaseException, tb: TracebackType | None) -> None:
     if isinstance(error, MemboundError):
         fail(str(error))
+    elif isinstance(error, OSError) and error.strerror and "membound" in sys.argv[1:2]:
+        fail(f"{error.filename or 'A file operation failed'}: {error.strerror}.")
     else:
         _show_traceback(kind, error, tb)
 

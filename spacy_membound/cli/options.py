@@ -11,6 +11,8 @@ from ..compat.cli import parse_config_overrides, setup_gpu
 from ..errors import ConfigError
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The training config")]
+ConfigOutput = Annotated[Path, typer.Argument(help='The config to write, or "-" to print it')]
+Force = Annotated[bool, typer.Option("--force", "-F", help="Replace the output if it exists")]
 Model = Annotated[str, typer.Argument(help="A trained pipeline's folder or package name")]
 Data = Annotated[Path, typer.Argument(help="A file or a folder of documents")]
 Code = Annotated[

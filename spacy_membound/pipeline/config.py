@@ -4,12 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from spacy import util
+from spacy.language import DEFAULT_CONFIG
 from thinc.api import Config, ConfigValidationError
 
 from ..errors import ConfigError
 from ..units import parse_bytes
 
 CALLBACK = "spacy-membound.bound_memory.v1"
+LOGGER = "spacy-membound.MemoryLogger.v1"
+UNTRAINED_BEST = (
+    "`spacy train` doesn't evaluate at the end, so model-best would be the untrained model.\n"
+    "  Lower training.eval_frequency, or use `spacy membound train`, which does."
+)
 # The second serves configs that have a callback of their own in the first.
 _SLOTS = ("after_creation", "after_pipeline_creation")
 
@@ -62,3 +68,22 @@ def ensure_bounded(config: Config, max_memory: str | None = None) -> Config:
     if max_memory is not None:
         block["max_memory"] = max_memory
     return config
+
+
+def fill_defaults(config: Config) -> Config:
+    """`config` with the settings that it leaves out, or that its spaCy didn't have yet."""
+    return Config(DEFAULT_CONFIG, section_order=util.CONFIG_SECTION_ORDER).merge(config)
+
+
+def write_config(config: Config, path: Path, *, force: bool) -> None:
+    """Write to `path`, or to standard output for "-"."""
+    text = config.to_str(interpolate=False) + "\n"
+    if str(path) == "-":
+        print(text, end="")
+        return
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder.", f"Name a file, such as {path / 'config.cfg'}.")
+    if path.exists() and not force and path.read_bytes() != text.encode():
+        raise ConfigError(f"{path} exists already.", "Name another file, or add --force.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())

@@ -25,6 +25,7 @@ from ..store.docs import make_doc
 from ..store.stats import CorpusStats
 from ..store.tokens import DocTokens, Excerpt, Tokens
 from ..units import count
+from .config import UNTRAINED_BEST
 from .corpora import check_views, classifiers, open_view
 from .loading import attach_vectors
 from .state import state_of
@@ -126,6 +127,8 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
         state.adopt(plan)
         state.train_stats = stats
         _announce(nlp, plan, training)
+    if train is not None and state.listed:
+        _warn_of_rare_evaluation(training, stats.n_examples)
     for name, textcat in classifiers(nlp):
         named = config["initialize"]["components"].get(name, {}).get("labels")
         labels = named if isinstance(named, list) else stats.labels
@@ -163,6 +166,12 @@ def _announce(nlp: Language, plan: Plan, training: dict[str, Any]) -> None:
         else:
             say(f"{name}: general path, in micro-batches, because {obstacle or route.reason}.")
     say(plan.summary())
+
+
+def _warn_of_rare_evaluation(training: dict[str, Any], n_examples: int) -> None:
+    epochs, frequency = training["max_epochs"], training["eval_frequency"]
+    if 0 < epochs * n_examples <= frequency or 0 < training["max_steps"] < frequency:
+        warn(f"This run ends before step {frequency:,}, its eval_frequency. {UNTRAINED_BEST}")
 
 
 def _warn_of_unlearnt(name: str, found: Sequence[str], labels: Sequence[str]) -> None:

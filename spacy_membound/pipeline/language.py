@@ -31,10 +31,6 @@ class BoundedLanguage(Language):
     membound: State
     unbounded: type[Language]
 
-    def __init_subclass__(cls) -> None:
-        # Language's hook would replace the language's default config with one of its own.
-        pass
-
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         # The class is made at run time, so pickle can't find it by name.
         return _new_bounded, (self.unbounded,), vars(self)
@@ -142,8 +138,7 @@ def bound(nlp: Language, settings: dict[str, Any]) -> Language:
 @cache
 def _bounded_class(cls: type[Language]) -> type[Language]:
     bases = (BoundedLanguage,) if cls is Language else (BoundedLanguage, cls)
-    inherited = {name: getattr(cls, name) for name in ("lang", "Defaults", "default_config")}
-    return type(cls.__name__, bases, {"unbounded": cls, **inherited})
+    return type(cls.__name__, bases, {"unbounded": cls})
 
 
 def _new_bounded(cls: type[Language]) -> Language:

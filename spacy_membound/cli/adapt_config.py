@@ -1,0 +1,27 @@
+"""`membound adapt-config`"""
+
+import typer
+
+from ..messages import say, warn
+from . import options as o
+
+
+def adapt_config(
+    ctx: typer.Context,
+    config_path: o.ConfigPath,
+    output: o.ConfigOutput,
+    max_memory: o.MaxMemory = None,
+    code: o.Code = None,
+    gpu_id: o.GpuId = -1,
+    force: o.Force = False,
+) -> None:
+    """Make your config a bounded one, with the same model and the same batches."""
+    from ..pipeline.adapt import adapt
+    from ..pipeline.config import write_config
+
+    o.set_up(code, gpu_id)
+    adapted = adapt(o.read_config(config_path, ctx.args), max_memory)
+    write_config(adapted.config, output, force=force)
+    say("\n  ".join([f"Wrote {output}. Changed:", *(adapted.changes or ["nothing"])]))
+    for warning in adapted.warnings:
+        warn(warning)

@@ -1,0 +1,59 @@
+"""`membound init-config`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..messages import say
+from . import options as o
+
+
+def init_config(
+    output: o.ConfigOutput,
+    preset: Annotated[str, typer.Option(help='"linear" or "cnn"')] = "linear",
+    lang: Annotated[str, typer.Option("--lang", "-l", help="The texts' language code")] = "en",
+    multilabel: Annotated[
+        bool, typer.Option("--multilabel", help="A document can have any number of labels")
+    ] = False,
+    max_memory: o.MaxMemory = None,
+    holdout: Annotated[
+        float, typer.Option(help="Share of the training file to use as dev data, such as 0.2")
+    ] = 0.0,
+    long_docs: Annotated[str, typer.Option(help='"whole", "truncate" or "window"')] = "whole",
+    max_tokens: Annotated[int | None, typer.Option(help="Length of an excerpt or window")] = None,
+    text_field: o.TextField = None,
+    label_field: o.LabelField = None,
+    id_field: o.IdField = None,
+    group_field: o.GroupField = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
+    label_delimiter: o.LabelDelimiter = None,
+    force: o.Force = False,
+) -> None:
+    """Write a config that is ready to train."""
+    from ..pipeline.config import write_config
+    from ..pipeline.starter import starter_config
+
+    config = starter_config(
+        preset,
+        lang=lang,
+        multilabel=multilabel,
+        max_memory=max_memory or "auto",
+        holdout=holdout,
+        long_docs=long_docs,
+        max_tokens=max_tokens,
+        text_field=text_field,
+        label_field=label_field,
+        id_field=id_field,
+        group_field=group_field,
+        encoding=encoding,
+        delimiter=delimiter,
+        label_delimiter=label_delimiter,
+    )
+    write_config(config, output, force=force)
+    if output != Path("-"):
+        data = "--paths.train TRAIN_FILE" + ("" if holdout else " --paths.dev DEV_FILE")
+        command = f"python -m spacy membound train {shlex.quote(str(output))} -o training {data}"
+        say(f"Wrote {output}. Train with:\n  {command}")
