@@ -1,0 +1,133 @@
+"""Find a table's delimiter and header from its first lines."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from ..errors import DataError
+from .cells import Dialect, Row, split_rows
+from .columns import LABEL_NAMES, TEXT_NAMES, fold
+from .files import format_of
+from .source import Source
+
+SAMPLE_ROWS = 100
+_MAX_TITLE_ROWS = 30
+_SEP_LINE = re.compile(rb'"?sep=([^\n])"?[,;\t ]*\n', re.IGNORECASE)
+_NUMBERED = re.compile(r"#[0-9]+")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` is empty if the file is. The rows of data are those after line `header_line`."""
+
+    dialect: Dialect
+    names: list[str]
+    header_line: int
+    # Whether `names` has the text's column; if not, they are only the first row.
+    recognised: bool = False
+    n_titles: int = 0
+    # Whether it looks like nothing but a table: several short names, over rows of that width.
+    regular: bool = False
+
+
+def find_layout(head: bytes, source: Source) -> Layout:
+    """Try each delimiter and each early row, and keep the pair that is most like a header."""
+    lines = list(enumerate(head.split(b"\n"), 1))
+    delimiters = "\t,;|" if format_of(source.path) == "tsv" else ",;\t|"
+    skipped = 0
+    if declared := _SEP_LINE.match(head):
+        delimiters, skipped = declared[1].decode("latin1"), 1
+    samples = [
+        _sample(lines[skipped:], delimiter, source)
+        for delimiter in source.options.delimiter or delimiters
+    ]
+    headers = [
+        (score, Layout(dialect, _names(rows[i]), rows[i][0], True, i, _is_regular(rows[i:])))
+        for dialect, rows in samples
+        for i in range(min(len(rows), _MAX_TITLE_ROWS))
+        if (score := _header_score(rows, i, source))
+    ]
+    if headers:
+        return max(headers, key=lambda header: header[0])[1]
+    dialect, rows = max(samples, key=lambda sample: _regularity(sample[1]))
+    names = _names(rows[0]) if rows else []
+    if _NUMBERED.fullmatch(source.options.text_field or ""):
+        return Layout(dialect, [f"#{i + 1}" for i in range(len(names))], skipped, bool(names))
+    # Sentences have a space after each comma, and unknown names must not look like those.
+    regular = _is_regular(rows) and not any(cell[:1] == " " for cell in _cells(rows[0]))
+    return Layout(dialect, names, rows[0][0] if rows else skipped, regular=regular)
+
+
+def _is_regular(rows: list[Row]) -> bool:
+    n_alike, _ = _regularity(rows)
+    short = n_alike > 1 and all(len(name.split()) <= 3 for name in _names(rows[0]))
+    return short and n_alike >= 0.9 * (len(rows) - 1)
+
+
+def _cells(row: Row) -> list[str]:
+    return row[1] if isinstance(row[1], list) else []
+
+
+def _names(row: Row) -> list[str]:
+    return [cell.strip() for cell in _cells(row)]
+
+
+def _width(row: Row) -> int:
+    return len(_cells(row))
+
+
+def _regularity(rows: list[Row]) -> tuple[int, int]:
+    """How many rows are as wide as the first, if that has several cells; and its width."""
+    width = _width(rows[0]) if rows else 0
+    return (sum(_width(row) == width for row in rows) if width > 1 else 0), width
+
+
+def _sample(
+    lines: list[tuple[int, bytes]], delimiter: str, source: Source
+) -> tuple[Dialect, list[Row]]:
+    quoted, plain = Dialect(delimiter), Dialect(delimiter, quoting=False)
+    rows = _first_rows(lines, quoted, source)
+    if delimiter == "\t":
+        # The last line may be cut short by the end of the sample.
+        plain_rows = _first_rows(lines[:-1], plain, source)
+        widths = {_width(row) for row in plain_rows}
+        if len(widths) == 1 and min(widths) > 1 and _quotes_are_text(plain_rows):
+            return plain, plain_rows
+    return quoted, rows
+
+
+def _first_rows(lines: list[tuple[int, bytes]], dialect: Dialect, source: Source) -> list[Row]:
+    rows: list[Row] = []
+    with suppress(DataError):  # the sample may end inside a cell; real faults come up again
+        rows.extend(islice(split_rows(iter(lines), dialect, source), SAMPLE_ROWS))
+    return rows
+
+
+def _quotes_are_text(rows: list[Row]) -> bool:
+    """Whether some cell starts with a quote, yet is not quoted as a CSV writer would do it.
+    Rows that all have every column show that no cell goes on to the next line."""
+    return any(
+        cell.startswith('"')
+        and not (cell[1:].endswith('"') and '"' not in cell[1:-1].replace('""', ""))
+        for row in rows
+        for cell in _names(row)
+    )
+
+
+def _header_score(rows: list[Row], index: int, source: Source) -> tuple[int, ...] | None:
+    options = source.options
+    cells = _names(rows[index])
+    names = {fold(cell) for cell in cells if len(cell) < 200} - {""}
+    texts = {fold(options.text_field)} if options.text_field else set().union(*TEXT_NAMES)
+    if not names & texts:
+        return None
+    labels = set().union(*LABEL_NAMES, map(fold, (options.label_field or "").split(",")))
+    has_label = bool(names & labels)
+    # A title is narrower than the header. Otherwise this may be data, with the label "review".
+    filled = [sum(map(bool, _names(row))) for row in rows[:index]]
+    if not has_label and any(n >= max(len(names), 2) for n in filled):
+        return None
+    following = rows[index + 1 : index + 11]
+    fits = 2 * sum(_width(row) == len(cells) for row in following) >= len(following)
+    return has_label, fits, len(names), -index
