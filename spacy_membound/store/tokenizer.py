@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ..compat.language import transient_words
 from ..sources.record import Record
 from .arrays import ArrayTokens, JoinedTokens
 from .chunks import ChunkTokenizer
@@ -92,9 +92,7 @@ class FlatTokenizer:
             if self.rules is not None:
                 self._chunks = self._chunks or ChunkTokenizer(self.rules)
                 return [self._chunks(pieces)]
-            vocab: Any = self.nlp.vocab
-            # Leaving a nested zone would end the caller's.
-            with nullcontext() if vocab.in_memory_zone else vocab.memory_zone():
+            with transient_words(self.nlp):
                 parts = [ArrayTokens.from_doc(self.nlp.tokenizer(piece)) for piece in pieces]
             return [(part, [len(part)]) for part in parts]
 

@@ -1,0 +1,165 @@
+"""Fingerprints of everything that decides what a store holds."""
+
+import hashlib
+import inspect
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import spacy
+from spacy.language import Language
+
+from .. import __version__
+from ..errors import DataError
+from ..sources.files import STDIN, list_files
+from ..sources.record import ReadOptions, Record
+from ..units import MiB
+from .files import FORMAT, file_state, read_json, write_json
+from .rules import Rules, lexical_getters
+
+
+def digest(parts: Iterable[Any]) -> str:
+    """A fingerprint of plain values."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(repr(part).encode(errors="backslashreplace") + b"\n")
+    return hasher.hexdigest()[:32]
+
+
+def tokenizer_key(nlp: Language) -> str:
+    """Equal for pipelines that give a text the same tokens and attributes."""
+    rules = Rules.of(nlp)
+    tokenizer: Any = nlp.tokenizer
+    parts: list[Any] = [FORMAT, sys.byteorder, __version__, spacy.__version__, nlp.lang]
+    if rules is None:
+        parts += [_describe(type(tokenizer)), _describe(tokenizer)]
+        parts.append(json.dumps(nlp.config["nlp"]["tokenizer"], sort_keys=True, default=str))
+        # Few tokenizers can save themselves without their vocab; the rest go by their config.
+        with suppress(AttributeError, TypeError, NotImplementedError):
+            parts.append(hashlib.sha256(tokenizer.to_bytes(exclude=["vocab"])).digest())
+    else:
+        parts += [rules.faster_heuristics, *map(_describe, rules.matchers.values())]
+        for text, tokens in sorted(rules.special_cases.items()):
+            parts.append((text, [sorted((int(k), v) for k, v in t.items()) for t in tokens]))
+    getters = lexical_getters(nlp.vocab)
+    parts += [(int(attr), _describe(getters[attr])) for attr in sorted(getters)]
+    parts.append(sorted(nlp.Defaults.stop_words))
+    if nlp.vocab.lookups.has_table("lexeme_norm"):
+        parts.append(sorted(nlp.vocab.lookups.get_table("lexeme_norm").items()))
+    return digest(parts)
+
+
+def _describe(function: Any) -> Any:
+    """What a function does, as far as that can be told without running it."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, re.Pattern):
+        return function.__name__, owner.pattern, owner.flags
+    if isinstance(function, partial):
+        # Loading a pipeline wraps the NORM getter in its lookup table once more.
+        wrapped = [argument for argument in function.args if callable(argument)]
+        return _describe(wrapped[0] if wrapped else function.func)
+    if inspect.isfunction(function):
+        code = function.__code__
+        reached = [cell.cell_contents for cell in function.__closure__ or ()]
+        reached += [function.__globals__.get(name) for name in code.co_names]
+        reached = [getattr(value, "__self__", value) for value in reached]
+        patterns = [value.pattern for value in reached if isinstance(value, re.Pattern)]
+        constants = [value for value in code.co_consts if isinstance(value, str | int | tuple)]
+        return code.co_code, code.co_names, constants, patterns
+    if inspect.isclass(function):
+        return function.__qualname__, _describe(function.__call__)
+    return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+class SourceFiles:
+    """A source's files, as they are at one moment."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files = list_files(path)
+        try:
+            odd = [path] if str(path) == STDIN else [f for f in self.files if _is_stream(f)]
+            self.states = [file_state(file.stat()) for file in self.files if not odd]
+        except OSError as error:
+            raise DataError(f"{error.filename} can't be read: {error.strerror}.") from error
+        if odd:
+            raise DataError(
+                f"{odd[0]} is a stream, but a corpus is read more than once.",
+                "Save it to a file first.",
+            )
+        self.size = sum(state[0] for state in self.states)
+        # Names in a folder are labels and ids. A lone file's name only gives its format.
+        if path.is_dir():
+            self.names = [file.relative_to(path).as_posix() for file in self.files]
+        else:
+            plain = Path(path.name.lower().removesuffix(".gz"))
+            self.names = [path.name if plain.suffix == ".txt" else plain.suffix]
+
+    def check_unchanged(self) -> None:
+        now = SourceFiles(self.path)
+        if (now.names, now.states) != (self.names, self.states):
+            raise DataError(
+                f"{self.path} changed while it was being read.",
+                "Run the command again once nothing is writing to it.",
+            )
+
+    def content_key(self) -> str:
+        return digest(zip(self.names, map(_hash_file, self.files)))
+
+    def remembered(self, folder: Path, purpose: Any, compute: Callable[[], str]) -> str:
+        """`compute()`, or its earlier result for this `purpose` if no file has been touched."""
+        note = folder / f"{digest([str(self.path.resolve()), purpose])}.json"
+        state = digest(zip(self.names, self.states))
+        saved = read_json(note)
+        if saved and saved["state"] == state:
+            return saved["key"]
+        settled = self._is_settled()
+        key = compute()
+        self.check_unchanged()
+        if settled:
+            # It only saves time, so a cache that can't be written is still of use.
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                write_json(note, {"state": state, "key": key})
+        return key
+
+    def _is_settled(self) -> bool:
+        """False if another write could still fall in the same tick of the file system's clock."""
+        changed = max(state[2] for state in self.states)
+        tick = 2e9 if changed % 10**9 == 0 else 5e7
+        return time.time_ns() - changed > tick
+
+
+def records_key(records: Iterable[Record], source: str) -> str:
+    """For the start of a source, so that a limit spares reading the rest."""
+    return digest(
+        (r.text, r.file.removeprefix(source), r.unit, r.number, r.cats, r.closed)
+        + (r.id, r.group, r.words, r.spaces)
+        for r in records
+    )
+
+
+def options_key(options: ReadOptions, limit: int) -> str:
+    return digest([__version__, asdict(options), limit])
+
+
+def _is_stream(file: Path) -> bool:
+    return file.is_fifo() or file.is_char_device() or file.is_socket()
+
+
+def _hash_file(file: Path) -> bytes:
+    hasher = hashlib.sha256()
+    try:
+        with file.open("rb") as stream:
+            while data := stream.read(MiB):
+                hasher.update(data)
+    except OSError as error:
+        raise DataError(f"{file} can't be read: {error.strerror}.") from error
+    return hasher.digest()

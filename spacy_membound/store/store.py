@@ -1,0 +1,194 @@
+"""Reading a store: any document, in time proportional to its length."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ..sources.faults import Faults
+from .agreement import N_COUNTS, score_agreement
+from .arrays import JoinedTokens
+from .blocks import Block, PackedWords, is_intact
+from .files import DAMAGE_MARK, MANIFEST, Input, damaged, read_json, write_json
+from .labels import LabelIndex
+from .tokens import Tokens
+from .words import STORED_ATTRS, WIDTH
+from .writer import PAGE_DOCS
+
+__all__ = ["STORED_ATTRS", "Indices", "Store"]
+
+Indices = Sequence[int] | NDArray[Any]
+
+
+class Store:
+    """Tokenised documents and their labels, numbered in the source's order.
+
+    Any thread may read. Damaged data is never returned: it raises `DamagedStore`. The files
+    are held open, so a store stays readable if its folder is replaced or removed.
+    """
+
+    def __init__(self, folder: Path, source: str | None = None) -> None:
+        self.folder = folder
+        self.manifest = read_json(folder / MANIFEST)
+        if self.manifest is None or (folder / DAMAGE_MARK).exists():
+            raise damaged(folder)
+        self.key: str = self.manifest["key"]
+        self.source: str = self.manifest["source"] if source is None else source
+        self.labels: list[str] = self.manifest["labels"]
+        entries = self.manifest["files"]
+        self.disk_bytes: int = sum(entry["size"] for entry in entries.values())
+        self._files = {name: Input(folder / name, entry) for name, entry in entries.items()}
+
+        self.index_bytes = 0
+        self.lengths: NDArray[numpy.uint32] = self._load("lengths")
+        self._first_blocks = self._load("first_blocks")
+        self._block_starts = self._load("block_starts")
+        self._block_sizes = self._load("block_sizes")
+        self._page_starts = self._load("page_starts")
+        self.label_index = LabelIndex(self.labels, self._load)
+        # The last row stands in for rare words until they are filled in.
+        rows = numpy.pad(self._load("common_rows").reshape(WIDTH, -1).T, ((0, 1), (0, 0)))
+        text = self._load("common_text").tobytes().decode()
+        self._common = PackedWords(numpy.ascontiguousarray(rows), text)
+        self._page: tuple[int, list[list[Any]]] = -1, []
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.folder, self.source)
+
+    def verify(self) -> None:
+        """Raise `DamagedStore` unless every file is intact. A large file that nothing has
+        touched is taken on trust here, and checked block by block as it is read."""
+        changed = [file.verify() for file in self._files.values()]
+        if any(changed):
+            with suppress(OSError):
+                write_json(self.folder / MANIFEST, self.manifest)
+
+    def is_untouched(self) -> bool:
+        """Whether the folder still holds the very files that were verified."""
+        if (self.folder / DAMAGE_MARK).exists() or not (self.folder / MANIFEST).exists():
+            return False
+        return all(file.is_untouched() for file in self._files.values())
+
+    @property
+    def faults(self) -> Faults:
+        """What reading the source skipped or noted."""
+        saved = self.manifest["faults"]
+        if saved is None:
+            return Faults()
+        faults, built_from = Faults.from_json(saved), self.manifest["source"]
+
+        def moved(text: str) -> str:
+            return text.replace(built_from, self.source, int(text.startswith(built_from)))
+
+        faults.listed = [replace(fault, place=moved(fault.place)) for fault in faults.listed]
+        faults.notes = list(map(moved, faults.notes))
+        return faults
+
+    def tokens(self, i: int) -> Tokens:
+        """A short document is read now; a long one as its ranges are asked for."""
+        i = range(len(self))[i]
+        first, stop = self._first_blocks.item(i), self._first_blocks.item(i + 1)
+        if stop == first + 1:
+            return self._block(first)
+        return JoinedTokens(self._block_sizes[first:stop].tolist(), _LastBlock(self, first))
+
+    def cats(self, i: int) -> dict[str, float]:
+        """`doc.cats` as stock would see it: a list of labels makes the store's others 0.0."""
+        return self.label_index.cats(range(len(self))[i])
+
+    def doc_id(self, i: int) -> str | int | None:
+        """The id that the source gives the document, if it gives one."""
+        return self._details(i)[0]
+
+    def place(self, i: int) -> str:
+        """Where the document is in the source, such as "reviews.csv, line 512"."""
+        _, inside, file, unit, number = self._details(i)
+        return f"{self.source if inside else ''}{file}, {unit} {number}"
+
+    def targets(
+        self, indices: Indices, labels: tuple[str, ...]
+    ) -> tuple[NDArray[numpy.float32], NDArray[numpy.float32]]:
+        """Each document's value for each of `labels`, and 1 where that value is known."""
+        return self.label_index.targets(numpy.asarray(indices, dtype=numpy.intp), tuple(labels))
+
+    def positives(self) -> tuple[NDArray[numpy.int64], NDArray[numpy.int32]]:
+        """(indptr, ids): document i has the labels `ids[indptr[i] : indptr[i + 1]]`."""
+        return self.label_index.positives()
+
+    def nonempty(self, indices: Indices | None = None) -> NDArray[numpy.intp]:
+        """Those of `indices`, or of all documents, that have tokens. Sorted, each once."""
+        wanted = self.lengths > 0
+        if indices is not None:
+            chosen = numpy.zeros(len(self), dtype=bool)
+            chosen[numpy.asarray(indices, dtype=numpy.intp)] = True
+            wanted &= chosen
+        return numpy.flatnonzero(wanted)
+
+    @cached_property
+    def groups(self) -> NDArray[numpy.int32] | None:
+        """Each document's group, numbered from 0. One that names no group is alone in its own."""
+        if not self.manifest["grouped"]:
+            return None
+        digests = self._files["groups"].column()
+        alone = numpy.arange(len(self), dtype=numpy.uint64)
+        _, groups = numpy.unique(numpy.where(digests == 0, alone, digests), return_inverse=True)
+        return groups.astype(numpy.int32)
+
+    def digests(self) -> NDArray[numpy.uint64]:
+        """A hash of each text, less any whitespace at its ends."""
+        return self._files["digests"].column()
+
+    def tokenizer_scores(self, indices: Indices) -> dict[str, float | None]:
+        """What `Scorer.score_tokenization` gives for these documents."""
+        counts = self._files["agreement"].column().reshape(-1, N_COUNTS)
+        return score_agreement(counts[numpy.asarray(indices, dtype=numpy.intp)])
+
+    def _load(self, name: str) -> NDArray[Any]:
+        values = self._files[name].column()
+        self.index_bytes += values.nbytes
+        return values
+
+    def _block(self, number: int) -> Block:
+        file, start = self._files["blocks"], self._block_starts.item(number)
+        data = file.read(start, self._block_starts.item(number + 1) - start)
+        if not is_intact(data, number):
+            raise file.report_damage()
+        return Block(data, self._block_sizes.item(number), self._common)
+
+    def _details(self, i: int) -> list[Any]:
+        number, row = divmod(range(len(self))[i], PAGE_DOCS)
+        page = self._page
+        if page[0] != number:
+            file = self._files["pages"]
+            start, stop = self._page_starts[number : number + 2].tolist()
+            try:
+                rows = json.loads(zlib.decompress(file.read(start, stop - start)))
+            except zlib.error as error:
+                raise file.report_damage() from error
+            page = self._page = number, rows
+        return page[1][row]
+
+
+class _LastBlock:
+    """A document's blocks. It keeps the last one, since consecutive tiles share it."""
+
+    def __init__(self, store: Store, first: int) -> None:
+        self.store = store
+        self.first = first
+        self.last: tuple[int, Block] | None = None
+
+    def __call__(self, k: int) -> Block:
+        last = self.last
+        if last is None or last[0] != k:
+            last = self.last = k, self.store._block(self.first + k)
+        return last[1]

@@ -1,0 +1,162 @@
+"""Writing a store's folder, in memory that doesn't grow with the corpus."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy
+from spacy.attrs import IDS
+
+from ..sources.record import Record
+from .agreement import N_COUNTS, count_agreement
+from .arrays import ArrayTokens
+from .blocks import BLOCK_TOKENS, BlockEncoder
+from .files import MANIFEST, Column, Output, write_json
+from .labels import LabelWriter
+from .tokenizer import has_unknown_spaces
+from .words import select
+
+# Ids and places are compressed together for this many documents.
+PAGE_DOCS = 64
+
+
+class StoreWriter:
+    """Use it in a `with` block. Without `finish`, the folder has no manifest and is no store.
+    Places are kept relative to `source`, so that they stay true when it moves."""
+
+    def __init__(self, folder: Path, source: str) -> None:
+        self.folder = folder
+        self.source = source
+        self._files: list[Output] = []
+        self._encoder = BlockEncoder()
+        self._blocks = self._output("blocks")
+        self._pages = self._output("pages")
+        self._block_starts = self._column("block_starts", "Q", first=0)
+        self._block_sizes = self._column("block_sizes", "H")
+        self._first_blocks = self._column("first_blocks", "I", first=0)
+        self._page_starts = self._column("page_starts", "Q", first=0)
+        self._lengths = self._column("lengths", "I")
+        self._digests = self._column("digests", "Q")
+        self._groups = self._column("groups", "Q")
+        self._agreement = self._column("agreement", "I")
+        self._labels = LabelWriter(self._column)
+        self._grouped = False
+        self._page: list[list[Any]] = []
+        self._start_document()
+
+    def __enter__(self) -> "StoreWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for output in self._files:
+            # Closing flushes, which fails again on a full disk.
+            with suppress(OSError):
+                output.file.close()
+
+    def add(
+        self, tokens: ArrayTokens, lengths: Sequence[int], pieces: Sequence[tuple[Record, bool]]
+    ) -> None:
+        """Write consecutive pieces of documents. `tokens` must be compact. Each piece has its
+        number of tokens, its record, and whether it is that record's last."""
+        sizes = [
+            min(BLOCK_TOKENS, length - start)
+            for length in lengths
+            for start in range(0, length, BLOCK_TOKENS)
+        ]
+        n_blocks = len(self._block_sizes)
+        blocks = list(self._encoder.encode(tokens, sizes))
+        self._block_starts.extend(self._blocks.size + n for n in accumulate(map(len, blocks)))
+        self._blocks.write(b"".join(blocks))
+        self._block_sizes.extend(sizes)
+
+        blank = select(tokens.table.rows, [IDS["IS_SPACE"]], lambda: tokens.spaces)[:, 0]
+        blanks = numpy.flatnonzero(blank.astype(bool)[tokens.ids])
+        bounds = [0, *accumulate(lengths)]
+        n_blanks = numpy.diff(numpy.searchsorted(blanks, bounds)).tolist()
+        for (start, stop), n_blank, (record, last) in zip(pairwise(bounds), n_blanks, pieces):
+            n_blocks += -(-(stop - start) // BLOCK_TOKENS)
+            self._length += stop - start
+            self._solid += stop - start - n_blank
+            if record.spaces is not None:
+                self._words += tokens.words(start, stop)
+                self._spaces += tokens.spaces[start:stop].tolist()
+            if last:
+                self._first_blocks.append(n_blocks)
+                self._end_document(record)
+        for output in self._files:
+            if isinstance(output, Column) and len(output.values) > 4096:
+                output.flush()
+
+    def finish(self, key: str, faults: Any = None) -> None:
+        self._end_page()
+        common = self._encoder.common
+        # One attribute after another: repeated hashes then lie close enough to compress.
+        rows = common.rows[: len(common)].T
+        self._column("common_rows", "Q").values.frombytes(rows.tobytes())
+        self._column("common_text", "B").values.frombytes("".join(common.texts).encode())
+        manifest = {
+            "key": key,
+            "source": self.source,
+            "labels": list(self._labels.labels),
+            "grouped": self._grouped,
+            "faults": faults,
+            "files": {output.path.name: output.finish() for output in self._files},
+        }
+        write_json(self.folder / MANIFEST, manifest)
+
+    def _start_document(self) -> None:
+        self._length = 0
+        self._solid = 0
+        self._words: list[str] = []
+        self._spaces: list[bool] = []
+
+    def _end_document(self, record: Record) -> None:
+        self._lengths.append(self._length)
+        # Stock's reader drops an empty document, and with it any label that only it has.
+        known = self._labels.labels
+        cats = record.cats if self._length else {k: v for k, v in record.cats.items() if k in known}
+        self._labels.add(cats, record.closed)
+        self._digests.append(_digest(record.text.strip()))
+        self._grouped |= record.group is not None
+        self._groups.append(0 if record.group is None else _digest(record.group))
+
+        if has_unknown_spaces(record):
+            self._agreement.extend([0] * N_COUNTS)
+        elif record.words is None or (self._words, self._spaces) == (record.words, record.spaces):
+            self._agreement.extend([self._solid] * N_COUNTS)
+        else:
+            gold = record.words, record.spaces or []
+            self._agreement.extend(count_agreement(self._words, self._spaces, *gold))
+
+        inside = record.file.startswith(self.source)
+        file = record.file.removeprefix(self.source)
+        self._page.append([record.id, inside, file, record.unit, record.number])
+        if len(self._page) == PAGE_DOCS:
+            self._end_page()
+        self._start_document()
+
+    def _end_page(self) -> None:
+        self._pages.write(zlib.compress(json.dumps(self._page).encode(), 1))
+        self._page_starts.append(self._pages.size)
+        self._page = []
+
+    def _output(self, name: str) -> Output:
+        self._files.append(Output(self.folder / name))
+        return self._files[-1]
+
+    def _column(self, name: str, typecode: str, first: int | None = None) -> Column:
+        column = Column(self.folder / name, typecode)
+        self._files.append(column)
+        if first is not None:
+            column.append(first)
+        return column
+
+
+def _digest(text: str) -> int:
+    data = text.encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
