@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from spacy.tokens import DocBin
 from spacy.util import load_config
 
 ROOT = Path(__file__).parent.parent
@@ -69,3 +70,26 @@ def small_config(bounded=True, max_memory="1GiB", **dotted):
             section = section[parent]
         section[last] = value
     return config
+
+
+def write_docbin(path, nlp, records, labels=()):
+    """Records as a .spacy file. A "label" becomes cats over all of `labels`."""
+    docs = DocBin()
+    for record in records:
+        doc = nlp.make_doc(record["text"])
+        doc.cats = record.get("cats", {x: float(x == record.get("label")) for x in labels})
+        docs.add(doc)
+    docs.to_disk(path)
+    return path
+
+
+def parameters(nlp):
+    """Every weight array of a pipeline, by component, place in the graph and name."""
+    return {
+        (name, i, param): node.get_param(param).copy()
+        for name, pipe in nlp.pipeline
+        if hasattr(pipe, "model")
+        for i, node in enumerate(pipe.model.walk())
+        for param in node.param_names
+        if node.has_param(param)
+    }

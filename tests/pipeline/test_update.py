@@ -1,0 +1,133 @@
+from dataclasses import replace
+
+import numpy
+import pytest
+import spacy
+
+from spacy_membound import BudgetError
+from spacy_membound.corpus.reader import create_corpus
+from spacy_membound.store.tokens import DocTokens
+from tests.helpers import make_records, parameters, write_docbin
+
+from .twins import (
+    GENERAL,
+    MULTILABEL,
+    assert_same_gradients,
+    make_twins,
+    multilabel_records,
+    stock_examples,
+    weights,
+)
+
+PATHS = pytest.mark.parametrize("path", [{}, GENERAL], ids=["engine", "general"])
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    file = tmp_path_factory.mktemp("data") / "train.spacy"
+    return write_docbin(file, spacy.blank("en"), make_records(12, 60), "abc")
+
+
+def use_small_pieces(nlp):
+    plan = nlp.membound.plan
+    settings = replace(plan.settings, tile_size=40)
+    nlp.membound.adopt(replace(plan, update_tokens=150, settings=settings))
+
+
+@PATHS
+@pytest.mark.parametrize("multilabel", [False, True])
+@pytest.mark.parametrize("lazy", [False, True])
+def test_gradients_and_losses_equal_stocks(tmp_path, data, path, multilabel, lazy):
+    if multilabel:
+        data = write_docbin(tmp_path / "data.spacy", spacy.blank("en"), multilabel_records(12))
+    ours, stock = make_twins(data, **path, **(MULTILABEL if multilabel else {}))
+    assert (ours.membound.layout.obstacle([], []) is None) == (not path)
+    use_small_pieces(ours)
+    examples = create_corpus(data)(ours) if lazy else stock_examples(ours, data)
+    losses = ours.update(examples, sgd=False)
+    assert losses == pytest.approx(stock.update(stock_examples(stock, data), sgd=False), rel=1e-4)
+    assert_same_gradients(ours, stock)
+
+
+def test_a_frozen_encoder_gets_no_gradient(data):
+    ours, stock = make_twins(data)
+    for nlp in ours, stock:
+        examples = stock_examples(nlp, data)
+        nlp.update(examples, sgd=False, exclude=["tok2vec"], annotates=["tok2vec"])
+    assert_same_gradients(ours, stock)
+
+
+@PATHS
+def test_the_vocab_stays_flat(data, path):
+    ours, _ = make_twins(data, **path)
+    before = len(ours.vocab.strings)
+    ours.update(create_corpus(data)(ours))
+    ours.evaluate(create_corpus(data)(ours))
+    assert len(ours.vocab.strings) == before
+
+
+def fail_at(monkeypatch, owner, name, calls):
+    """Raise MemoryError at the given calls of a method, counted from 1."""
+    original, seen = getattr(owner, name), []
+
+    def failing(*args, **kwargs):
+        seen.append(1)
+        if len(seen) in calls:
+            raise MemoryError
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(owner, name, failing)
+    return seen
+
+
+def two_updates(nlp, data, drop):
+    """The second adds to the first's gradient, as with accumulate_gradient."""
+    use_small_pieces(nlp)
+    examples = stock_examples(nlp, data)
+    numpy.random.seed(0)
+    losses = {}
+    for batch in examples[:6], examples[6:]:
+        nlp.update(batch, sgd=False, drop=drop, losses=losses)
+    return losses
+
+
+@pytest.mark.parametrize("where", ["forward", "backward"])
+def test_the_engine_recovers_from_failed_allocations_to_the_bit(data, monkeypatch, where):
+    from spacy_membound.engine.gradients import Gradients
+
+    calm, troubled = make_twins(data)[0], make_twins(data)[0]
+    expected = two_updates(calm, data, 0.2)
+    target = (DocTokens, "read") if where == "forward" else (Gradients, "add_rows")
+    calls = fail_at(monkeypatch, *target, calls={2, 3})
+    assert two_updates(troubled, data, 0.2) == expected
+    assert len(calls) > 3
+    for nlp in calm, troubled:
+        for _, pipe in nlp.pipeline:
+            pipe.finish_update(nlp.create_optimizer())
+    numpy.testing.assert_equal(parameters(troubled), parameters(calm))
+
+
+@pytest.mark.parametrize("method", ["maxout", "backprop_maxout"])
+def test_the_general_path_counts_nothing_twice_after_a_failure(data, monkeypatch, method):
+    calm, troubled = make_twins(data, **GENERAL)[0], make_twins(data, **GENERAL)[0]
+    expected = two_updates(calm, data, 0.0)
+    calls = fail_at(monkeypatch, type(weights(calm)[0][0].ops), method, calls={4, 16})
+    assert two_updates(troubled, data, 0.0) == pytest.approx(expected, rel=1e-5)
+    assert len(calls) > 16
+    assert_same_gradients(troubled, calm)
+
+
+def test_evaluation_recovers_from_failed_allocations(data, monkeypatch):
+    ours, _ = make_twins(data)
+    examples = stock_examples(ours, data)
+    expected = ours.evaluate(examples)
+    calls = fail_at(monkeypatch, DocTokens, "read", calls={3, 9})
+    assert {**ours.evaluate(examples), "speed": 0} == {**expected, "speed": 0}
+    assert len(calls) > 9
+
+
+def test_memory_that_never_comes_is_a_clear_error(data, monkeypatch):
+    ours, _ = make_twins(data)
+    fail_at(monkeypatch, DocTokens, "read", calls=range(10_000))
+    with pytest.raises(BudgetError, match="even in the smallest pieces"):
+        ours.update(stock_examples(ours, data))
