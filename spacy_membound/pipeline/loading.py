@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,20 @@ from spacy.language import Language
 from spacy.pipeline import Sentencizer, TextCategorizer, Tok2Vec
 from spacy.strings import get_string_id
 from spacy.training.initialize import load_vectors_into_model
-from spacy.util import OOV_RANK, get_model_meta, is_package, load_config, load_model_from_config
+from spacy.util import OOV_RANK, get_model_meta, is_package, load_model_from_config
 from spacy.vectors import Vectors
 
 from ..errors import BudgetError, ConfigError
-from ..memory.budget import Budget
 from ..memory.release import release
 from ..messages import warn
 from ..store.vectors import can_stay_on_disk, describe, find_pipeline
 from ..store.vectors_disk import DiskVectors
 from ..store.vectors_files import reading
 from ..units import MiB, format_bytes
+from .config import ensure_bounded, load_config
 from .saving import stock_class
 from .saving_weights import count_weight_bytes, plain_components, read_model
+from .state import state_of
 
 # A string store this small is loaded whole, as stock does. In memory it is ten times as large.
 _SMALL_STRINGS_BYTES = MiB // 2
@@ -34,11 +36,9 @@ _SMALL_STRINGS_BYTES = MiB // 2
 _STRINGLESS_COMPONENTS = (TextCategorizer, Tok2Vec, Sentencizer)
 
 
-def load_bounded(model: str | Path, *, max_memory: str | int | None = None) -> Language:
+def load_bounded(model: str | Path, *, max_memory: str | None = None) -> Language:
     """`spacy.load(model)` within a budget, whether or not it was trained with the plugin.
     `max_memory` defaults to the budget that it was saved with, and otherwise to "auto"."""
-    from .config import ensure_bounded
-
     folder = find_pipeline(model)
     if isinstance(model, str) and folder != Path(model) and is_package(model):
         import_module(model)  # It registers the functions that it was packaged with.
@@ -54,10 +54,11 @@ def load_bounded(model: str | Path, *, max_memory: str | int | None = None) -> L
             raise
         raise _explain(folder, error) from error
     _check_fit(nlp, folder)
-    saved = nlp.config["nlp"]["after_creation"]
+    bounded = nlp.config["nlp"]
     with reading(folder):
         nlp.from_disk(folder)
-    nlp.config["nlp"]["after_creation"] = saved
+    # `from_disk` has put back the saved config, without the callback or with another budget.
+    nlp.config["nlp"] = bounded
     return nlp
 
 
@@ -71,7 +72,7 @@ def _explain(folder: Path, error: Exception) -> ConfigError:
 
 
 def _check_fit(nlp: Language, folder: Path) -> None:
-    budget: Budget = nlp.membound.budget  # type: ignore[attr-defined]
+    budget = state_of(nlp).budget
     if budget.max_gpu_memory is not None:
         return
     files = [path for name in nlp.component_names if (path := folder / name / "model").is_file()]
@@ -147,15 +148,21 @@ def _open_vectors(nlp: Language, folder: Path) -> bool:
 
 
 def _load_needed_strings(nlp: Language) -> None:
-    """Load what components such as a tagger may look up by hash: their labels, and the strings
-    that aren't there merely because they have a vector."""
-    if all(isinstance(component, _STRINGLESS_COMPONENTS) for _, component in nlp.components):
+    """Load what components such as a tagger may look up by hash. For spaCy's own, that is their
+    labels and the strings that aren't there merely because they have a vector."""
+    components = [component for _, component in nlp.components]
+    if all(isinstance(component, _STRINGLESS_COMPONENTS) for component in components):
         return
+    only_stock = all(
+        getattr(component, "__module__", "").startswith("spacy.") for component in components
+    )
     vectors = nlp.vocab.vectors
     for strings in vectors.read_strings():
-        keys = numpy.array([get_string_id(string) for string in strings], dtype=numpy.uint64)
-        for i in numpy.flatnonzero(vectors.key2row.find(keys) < 0):
-            nlp.vocab.strings.add(strings[i])
-    for _, component in nlp.components:
+        if only_stock:
+            keys = numpy.array([get_string_id(string) for string in strings], dtype=numpy.uint64)
+            strings = list(compress(strings, vectors.key2row.find(keys) < 0))
+        for string in strings:
+            nlp.vocab.strings.add(string)
+    for component in components:
         for label in getattr(component, "labels", ()):
             nlp.vocab.strings.add(label)

@@ -34,11 +34,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def stock_class(nlp: Language) -> type[Language]:
     """The class that `nlp` has without the plugin."""
-    return next(
-        cls
-        for cls in type(nlp).__mro__
-        if not any(base.__module__.startswith("spacy_membound.") for base in cls.__mro__)
-    )
+    return getattr(nlp, "unbounded", type(nlp))
 
 
 def save_pipeline(nlp: Language, path: str | Path, exclude: Iterable[str] = ()) -> None:

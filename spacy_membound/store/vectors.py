@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy
 import srsly
@@ -37,12 +37,23 @@ class VectorsInfo:
 
 
 def lookup(
-    vectors: Any, keys: NDArray[numpy.uint64], words: Callable[[], list[str]]
+    vectors: Any,
+    keys: NDArray[numpy.uint64],
+    words: Callable[[], list[str]],
+    *,
+    unknown: Literal["zeros", "last"] = "zeros",
 ) -> NDArray[numpy.float32]:
     """The vector of each key on the host, of shape (len(keys), width); zeros if it is unknown.
-    `words` gives the strings of the keys, and is only called for floret vectors. Thread-safe."""
+    `words` gives the strings of the keys, and is only called for floret vectors. Thread-safe.
+
+    With `unknown="last"`, unknown keys get the table's last row, as they do in the backward
+    pass of stock's `StaticVectors`.
+    """
     if isinstance(vectors, DiskVectors):
-        return vectors.read_words(words()) if vectors.mode == "floret" else vectors.read_keys(keys)
+        if vectors.mode == "floret":
+            return vectors.read_words(words())
+        known = vectors.key2row.find(keys)
+        return vectors.read_rows(known % len(vectors) if unknown == "last" else known)
     if not isinstance(vectors, Vectors):
         return to_numpy(vectors.get_batch(keys)).astype(numpy.float32, copy=False)
 
@@ -52,6 +63,8 @@ def lookup(
     if vectors.mode == "floret":
         return floret_vectors(vectors, vectors.shape, take, words())
     rows = numpy.array([vectors.key2row.get(key, -1) for key in keys.tolist()], numpy.int64)
+    if unknown == "last":
+        return take(rows).astype(numpy.float32, copy=False)
     found = numpy.zeros((len(keys), vectors.shape[1]), dtype=numpy.float32)
     found[rows >= 0] = take(rows[rows >= 0])
     return found

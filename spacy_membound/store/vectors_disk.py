@@ -18,6 +18,7 @@ from spacy.vectors import BaseVectors, Vectors
 from thinc.api import Ops, get_current_ops
 
 from ..errors import ConfigError, DataError
+from .cache import cache_root
 from .vectors_files import OpenFile, identify, read_strings, reading
 from .vectors_floret import floret_vectors
 from .vectors_saves import Saves
@@ -115,10 +116,6 @@ class DiskVectors(BaseVectors):
             raise KeyError(Errors.E058.format(key=key))
         return self._get_on_host([key])[0]
 
-    def read_keys(self, keys: NDArray[numpy.uint64]) -> NDArray[numpy.float32]:
-        """Default mode: the vector of each key, or zeros."""
-        return self.read_rows(self.key2row.find(keys))
-
     def read_rows(self, rows: NDArray[numpy.integer]) -> NDArray[numpy.float32]:
         """`data[rows]` through the cache, with zeros where a row is negative."""
         return self._table.take(rows)
@@ -139,7 +136,8 @@ class DiskVectors(BaseVectors):
         keys = keys.tolist() if hasattr(keys, "tolist") else keys
         if self.mode == "floret":
             return self.read_words([self.strings.as_string(key) for key in keys])
-        return self.read_keys(numpy.array([get_string_id(key) for key in keys], numpy.uint64))
+        hashes = numpy.array([get_string_id(key) for key in keys], dtype=numpy.uint64)
+        return self.read_rows(self.key2row.find(hashes))
 
     def to_ops(self, ops: Ops) -> None:
         self._ops = ops
@@ -202,12 +200,13 @@ class DiskVectors(BaseVectors):
         contents = {name: b"".join(file.blocks()) for name, file in self._files.items()}
         return _unpack, (contents, self.cache_bytes), state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
 
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """A folder that is removed at once. Files opened in it live on until they are closed."""
-    from .cache import cache_root
-
     root = cache_root()
     root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True) as folder:

@@ -47,7 +47,7 @@ class OpenFile:
     processes can read it at once."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
+        self.path = path.parent.resolve() / path.name
         self.file = open(path, "rb", buffering=0)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.identity = identify(os.fstat(self.file.fileno()))
@@ -105,7 +105,7 @@ def write_strings(path: Path, on_disk: OpenFile, in_memory: list[str]) -> None:
         for strings in filter(None, _merge(read_strings(on_disk), in_memory)):
             out.write(opening + srsly.json_dumps(strings, indent=2)[1:-2])
             opening = ","
-        out.write("[]" if opening == "[" else "\n]")
+        out.write("[\n\n]" if opening == "[" else "\n]")
 
 
 def _merge(chunks: Iterable[list[str]], others: list[str]) -> Iterator[list[str]]:

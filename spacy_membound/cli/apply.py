@@ -1,0 +1,61 @@
+"""`membound apply`."""
+
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from ..messages import say
+from ..sources.record import ReadOptions
+from ..units import count
+from . import options
+
+
+def apply(
+    model: options.Model,
+    data: Annotated[Path, typer.Argument(help="A file, a folder, or - for standard input")],
+    out: Annotated[
+        Path, typer.Argument(help="A .jsonl, .csv or .tsv file, or - for standard output")
+    ],
+    top_k: Annotated[int | None, typer.Option(help="Give only the best K labels' scores")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The score that a label needs to be chosen")
+    ] = None,
+    component: Annotated[
+        str | None, typer.Option(help="The classifier to use, if there are several")
+    ] = None,
+    text_field: options.TextField = None,
+    label_field: options.LabelField = None,
+    id_field: options.IdField = None,
+    group_field: options.GroupField = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    label_delimiter: options.LabelDelimiter = None,
+    on_error: options.OnError = "stop",
+    max_memory: options.MaxMemory = None,
+    code: options.Code = None,
+    gpu_id: options.GpuId = -1,
+) -> None:
+    """Classify documents: a row for each, in their order."""
+    from ..pipeline.apply import apply_to_file, check_paths
+    from ..pipeline.classify import Classifier
+    from ..pipeline.labelling import Labeller
+    from ..pipeline.loading import load_bounded
+
+    options.set_up(code, gpu_id)
+    check_paths(data, out)
+    reading = ReadOptions(
+        text_field=text_field,
+        label_field=label_field,
+        id_field=id_field,
+        group_field=group_field,
+        encoding=encoding,
+        delimiter=delimiter,
+        label_delimiter=label_delimiter,
+        on_error=cast(Any, on_error),
+    )
+    nlp = load_bounded(model, max_memory=max_memory)
+    labeller = Labeller(nlp, component=component, top_k=top_k, threshold=threshold)
+    classifier = Classifier(nlp, component)
+    n_rows = apply_to_file(classifier, data, out, options=reading, labeller=labeller)
+    say(f"Wrote {count(n_rows, 'row')} to {'standard output' if str(out) == '-' else out}.")

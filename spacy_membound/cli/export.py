@@ -1,0 +1,29 @@
+"""`membound export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..messages import say
+from .options import Code, GpuId, MaxMemory, Model, set_up
+
+
+def export(
+    model: Model,
+    out: Annotated[Path, typer.Argument(help="The folder to write")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Export even if long documents will score differently")
+    ] = False,
+    max_memory: MaxMemory = None,
+    code: Code = None,
+    gpu_id: GpuId = -1,
+) -> None:
+    """Write the same pipeline, loadable without the plugin."""
+    from ..pipeline.export import export_pipeline
+
+    set_up(code, gpu_id)
+    changed = export_pipeline(model, out, force=force, max_memory=max_memory)
+    if changed:
+        say(f"Replaced or removed in the config: {', '.join(changed)}.")
+    say(f"Wrote {out}, which spacy.load reads without the plugin.")

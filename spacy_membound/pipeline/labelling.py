@@ -1,0 +1,82 @@
+"""From a pipeline's scores to its decisions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.language import Language
+from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer
+
+from ..errors import ConfigError
+
+
+def find_classifiers(nlp: Language, component: str | None = None) -> dict[str, TextCategorizer]:
+    """The pipeline's text classifiers by name, or just the one named."""
+    found = {name: pipe for name, pipe in nlp.pipeline if isinstance(pipe, TextCategorizer)}
+    if not found:
+        raise ConfigError(
+            f"The pipeline has no text classifier. Its components: {nlp.pipe_names}.",
+            "Use one that was trained with textcat or textcat_multilabel.",
+        )
+    if component is not None:
+        if component not in found:
+            raise ConfigError(
+                f'The pipeline has no text classifier named "{component}".',
+                f"Use one of: {', '.join(found)}.",
+            )
+        found = {component: found[component]}
+    for name, pipe in found.items():
+        if not pipe.labels:
+            raise ConfigError(f'"{name}" has no labels.', "Train the pipeline first.")
+    return found
+
+
+class Labeller:
+    """Reads scores that have a column for each label of each classifier, in pipeline order."""
+
+    def __init__(
+        self,
+        nlp: Language,
+        *,
+        component: str | None = None,
+        top_k: int | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        if top_k is not None and top_k < 1:
+            raise ConfigError(f"top_k (--top-k) is {top_k}.", "Use 1 or more.")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ConfigError(f"threshold (--threshold) is {threshold}.", "Use 0 to 1.")
+        classifiers = find_classifiers(nlp, component)
+        pipes = classifiers.values()
+        kinds = [isinstance(pipe, MultiLabel_TextCategorizer) for pipe in pipes]
+        self.labels: list[str] = [label for pipe in pipes for label in pipe.labels]
+        if kinds.count(False) > 1 or len(set(self.labels)) < len(self.labels):
+            raise ConfigError(
+                f"The results of these classifiers don't fit in one row: {', '.join(classifiers)}.",
+                "Choose one with component (--component).",
+            )
+        self.top_k = top_k
+        self.fields = ["label"] * (not all(kinds)) + ["labels"] * any(kinds)
+        sizes = [len(pipe.labels) for pipe in pipes]
+        own = [pipe.cfg.get("threshold", 0.5) if kind else 0.0 for pipe, kind in zip(pipes, kinds)]
+        self._multilabel = numpy.repeat(kinds, sizes)
+        self._thresholds = numpy.repeat(own if threshold is None else [threshold] * len(own), sizes)
+
+    def rows(self, scores: NDArray[numpy.float32]) -> Iterator[dict[str, Any]]:
+        """For each document, "label" or "labels" (best first), then "cats"."""
+        labels = self.labels
+        for row in scores:
+            ranked = numpy.argsort(-row, kind="stable")
+            passed = ranked[(row >= self._thresholds)[ranked]]
+            multilabel = self._multilabel[passed]
+            result: dict[str, Any] = {}
+            if "label" in self.fields:
+                result["label"] = next((labels[i] for i in passed[~multilabel][:1]), None)
+            if "labels" in self.fields:
+                result["labels"] = [labels[i] for i in passed[multilabel][: self.top_k]]
+            if self.top_k is None:
+                result["cats"] = dict(zip(labels, row.tolist()))
+            else:
+                result["cats"] = {labels[i]: row.item(i) for i in ranked[: self.top_k]}
+            yield result
