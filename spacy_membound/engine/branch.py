@@ -1,0 +1,165 @@
+"""An encoder and its poolings, run over a group of documents tile by tile.
+
+No per-token array outlives its tile, apart from the activations kept for the backward pass.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from thinc.api import Ops
+
+from ..store.tokens import Tokens
+from .buffers import Array, Buffers, Shelf
+from .dropout import Noise
+from .encoder import Encoder, EncoderNodes, Trace
+from .gradients import Gradients
+from .pooling import Pool
+from .settings import Settings
+from .tiles import Stream, Tile
+from .workers import run_in_order, single_threaded_blas
+
+PoolMaker = Callable[[Stream, int, Ops], Pool]
+
+# Adding this and taking it away again turns anything under 1e-27 into zero. A confident model's
+# gradients would otherwise reach the denormal range, where matrix products crawl.
+_FLUSH = 1e-20
+
+_SCRATCH, _SAVED, _RESULTS = Shelf(), Shelf(), Shelf()
+
+
+@dataclass(frozen=True)
+class BranchNodes:
+    encoder: EncoderNodes
+    pools: tuple[PoolMaker, ...]
+    has_attention: bool = False
+    # Whether attention passes the token vectors through a layer of its own first.
+    has_keys: bool = False
+
+
+class Branch:
+    """One group's pass: `forward`, then at most one `backward`. With `train`, the encoder gets
+    dropout and a gradient."""
+
+    def __init__(
+        self,
+        nodes: BranchNodes,
+        encoder: Encoder,
+        docs: Sequence[Tokens],
+        *,
+        ops: Ops,
+        settings: Settings,
+        noise: Noise | None,
+        train: bool,
+    ) -> None:
+        self.encoder, self.xp, self.n_docs, self.train = encoder, ops.xp, len(docs), train
+        self.noise = noise if train and noise is not None and noise.rate > 0 else None
+        self.stream = Stream(docs, halo=nodes.encoder.halo, tile_size=settings.tile_size)
+        self.pools = [make(self.stream, encoder.width, ops) for make in nodes.pools]
+        self.threads = _threads(settings, self.stream, ops)
+        tile_bytes = nodes.encoder.kept_per_token * max(self.stream.max_width, 1)
+        self.n_kept = 0 if noise is None else settings.keep_bytes // tile_bytes
+        self.kept: dict[int, tuple[Tile, Trace, Buffers]] = {}
+        # The sum of the squared gradients of the token vectors: stock's Tok2Vec loss.
+        self.loss: Any = 0.0
+
+    def forward(self) -> Array:
+        """(documents, pools * width). An empty document gets zeros."""
+
+        def merge(result: tuple[Tile, list[Any]] | None) -> None:
+            if result is not None:
+                for pool, partial in zip(self.pools, result[1]):
+                    pool.merge(result[0], partial)
+
+        run_in_order(self._forward_tile, range(self.stream.n_tiles), merge, threads=self.threads)
+        pooled = self.xp.concatenate([pool.finish() for pool in self.pools], axis=1)
+        if len(pooled) == self.n_docs:
+            return pooled
+        output = self.xp.zeros((self.n_docs, pooled.shape[1]), dtype="float32")
+        output[self.xp.asarray(self.stream.indices)] = pooled
+        return output
+
+    def backward(self, d_output: Array, gradients: Gradients) -> None:
+        if len(self.stream.docs) != self.n_docs:
+            d_output = d_output[self.xp.asarray(self.stream.indices)]
+
+        def add(result: tuple[list, list, Any, Buffers] | None) -> None:
+            if result is not None:
+                updates, table_updates, loss, buffers = result
+                for update in updates:
+                    gradients.add(*update)
+                for table, rows, values in table_updates:
+                    gradients.add_rows(table, "E", rows, values)
+                self.loss = self.loss + loss
+                _RESULTS.give(buffers)
+
+        run_in_order(
+            lambda index: self._backward_tile(index, d_output),
+            range(self.stream.n_tiles),
+            add,
+            threads=self.threads,
+        )
+
+    def _forward_tile(self, index: int) -> tuple[Tile, list[Any]] | None:
+        if (tile := self.stream.tile(index)) is None:
+            return None
+        scratch = _SCRATCH.take(self.xp)
+        saved = _SAVED.take(self.xp) if index < self.n_kept else None
+        trace = self.encoder.forward(tile, self.noise, scratch, saved)
+        partials = [pool.partial(tile, trace.Y) for pool in self.pools]
+        if saved is not None:
+            self.kept[index] = (tile, trace, saved)
+        _SCRATCH.give(scratch)
+        return tile, partials
+
+    def _backward_tile(self, index: int, d_output: Array) -> tuple[list, list, Any, Buffers] | None:
+        xp, width = self.xp, self.encoder.width
+        tile, trace, saved = self.kept.pop(index, None) or (self.stream.tile(index), None, None)
+        if tile is None:
+            return None
+        scratch, results = _SCRATCH.take(xp), _RESULTS.take(xp)
+        if trace is None or saved is None:
+            saved = _SAVED.take(xp)
+            trace = self.encoder.forward(tile, self.noise, scratch, saved)
+        dY = scratch.get("state", width, tile.width)
+        dY.fill(0)
+        updates, table_updates, loss = [], [], 0.0
+        for i, pool in enumerate(self.pools):
+            d_pooled = d_output[tile.docs, i * width : (i + 1) * width]
+            updates += pool.backward(tile, trace.Y, d_pooled, dY)
+        if self.train:
+            dY += _FLUSH
+            dY -= _FLUSH
+            loss = xp.dot(dY.reshape(-1), dY.reshape(-1)).astype("float64")
+            dense, table_updates = self.encoder.backward(tile, trace, dY, scratch, results)
+            updates += dense
+        _SAVED.give(saved)
+        _SCRATCH.give(scratch)
+        return updates, table_updates, loss, results
+
+
+def encode_tokens(
+    nodes: EncoderNodes, ops: Ops, docs: Sequence[Tokens], settings: Settings
+) -> list[Array]:
+    """What the encoder predicts: an array (tokens, width) for each document."""
+    xp, encoder = ops.xp, Encoder(nodes, ops)
+    stream = Stream(docs, halo=nodes.halo, tile_size=settings.tile_size)
+    outputs = [xp.empty((len(doc), nodes.width), dtype="float32") for doc in docs]
+
+    def encode(index: int) -> None:
+        if (tile := stream.tile(index)) is not None:
+            scratch = _SCRATCH.take(xp)
+            Y = encoder.forward(tile, None, scratch, None).Y
+            for doc, start, stop, column in tile.spans():
+                outputs[stream.indices[doc]][start:stop] = Y[:, column : column + stop - start].T
+            _SCRATCH.give(scratch)
+
+    with single_threaded_blas():
+        threads = _threads(settings, stream, ops)
+        run_in_order(encode, range(stream.n_tiles), lambda _: None, threads=threads)
+    return outputs
+
+
+def _threads(settings: Settings, stream: Stream, ops: Ops) -> int:
+    # CuPy's current device belongs to the calling thread, and one thread keeps a GPU busy.
+    return settings.threads if stream.n_tiles > 1 and ops.device_type == "cpu" else 1
