@@ -1,0 +1,45 @@
+"""The linear model's update rule: Adagrad with one accumulator a row, on the rows in use."""
+
+import math
+
+from thinc.api import Model, Optimizer
+from thinc.types import Floats2d, Ints1d
+
+# Logits are GAIN times the weighted sum of rows. Unit-norm features need weights far larger
+# than Adam's usual learning rate reaches, and Adam is what trains the table in stock spaCy.
+GAIN = 10.0
+# The optimizer's `learn_rate` at which the steps below apply. They scale with it.
+_USUAL_RATE = 0.001
+_BLOCK_FLOATS = 1 << 16
+
+
+def step_rows(
+    node: Model, param: str, rows: Ints1d, values: Floats2d, optimizer: Optimizer
+) -> None:
+    """Apply the gradient `values` to distinct `rows` of a table.
+
+    A row takes plain gradient steps until its squared gradients add up to `calm`, and ever
+    shorter ones after that. So rare n-grams learn from a few documents, and common ones settle,
+    without a schedule. Only the optimizer's `learn_rate` is used; the sums are in its `mom2`.
+    """
+    xp = node.ops.xp
+    W: Floats2d = node.get_param(param)  # type: ignore[assignment]
+    key = (node.id, param)
+    if key not in optimizer.mom2:
+        optimizer.mom2[key] = node.ops.alloc1f(len(W))
+    optimizer.nr_update[key] += 1
+    sums = optimizer.mom2[key]
+    # A row of biases decides between one label and the rest.
+    n_labels = 2 if param == "b" else node.get_dim("nO")
+    # A label must climb further to stand out from many, and a row's sum covers them all.
+    rate = 4 * math.log(4 * n_labels) * optimizer.learn_rate / _USUAL_RATE / GAIN**2
+    calm = 0.015 * n_labels * GAIN**2
+    size = max(_BLOCK_FLOATS // W.shape[1], 1)
+    for start in range(0, len(rows), size):
+        block, dW = rows[start : start + size], values[start : start + size]
+        total = sums.take(block) + xp.einsum("ij,ij->i", dW, dW)
+        sums[block] = total
+        total += calm
+        stepped = W.take(block, axis=0)
+        stepped -= dW * (rate * math.sqrt(calm) / xp.sqrt(total))[:, None]
+        W[block] = stepped
