@@ -1,0 +1,85 @@
+"""`membound plan`"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import ConfigError
+from ..units import count, format_bytes, format_duration
+from .options import Code, ConfigPath, GpuId, read_config, set_up
+
+if TYPE_CHECKING:
+    from ..planning.plan import Plan
+
+
+def plan(
+    ctx: typer.Context,
+    config_path: ConfigPath,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Also write the JSON to this file")
+    ] = None,
+    code: Code = None,
+    gpu_id: GpuId = -1,
+) -> None:
+    """Predict training's memory, part by part, and its time, without allocating the model."""
+    from ..pipeline.corpora import build_nlp, training_views
+    from ..pipeline.initialize import plan_training
+    from ..pipeline.state import state_of
+    from ..store.costs import build_peak
+
+    set_up(code, gpu_id)
+    nlp = build_nlp(read_config(config_path, ctx.args))
+    prepare_bytes = build_peak(state_of(nlp).budget)
+    train, dev = training_views(nlp)
+    if train is None:
+        raise ConfigError(
+            f"{config_path}: a plan needs the training corpus read by spacy-membound.Corpus.v1.",
+            f"Run: python -m spacy membound adapt-config {config_path} bounded.cfg",
+        )
+    made = plan_training(nlp, train.stats(), None if dev is None else dev.stats())
+    figures = made.to_json() | {"prepare_peak_bytes": prepare_bytes}
+    text = json.dumps(figures, indent=2)
+    if output is not None:
+        try:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_text(text + "\n", encoding="utf8")
+        except OSError as error:
+            raise ConfigError(
+                f"{output} can't be written: {error.strerror}.", "Give -o the path of a file."
+            ) from error
+    print(text if as_json else _describe(made, figures))
+
+
+def _describe(made: "Plan", figures: dict[str, Any]) -> str:
+    rows = [
+        (format_bytes(part.n_bytes), part.name + (" (GPU)" if part.on_gpu else ""))
+        for part in made.parts
+    ]
+    rows.append(("", ""))
+    rows += [(format_bytes(n), f"in phase {phase}") for phase, n in figures["phases"].items()]
+    rows += [
+        (format_bytes(figures["prepare_peak_bytes"]), "at most to prepare a corpus; these now are"),
+        ("", ""),
+        (format_bytes(made.peak_bytes), f"peak, of {format_bytes(made.budget.max_memory)}"),
+        (format_bytes(figures["smallest_max_memory"]), "the smallest max_memory that works"),
+    ]
+    if made.budget.max_gpu_memory is not None:
+        allowed = format_bytes(made.budget.max_gpu_memory)
+        rows += [
+            (format_bytes(figures["peak_gpu_bytes"]), f"peak on the GPU, of {allowed}"),
+            (format_bytes(figures["smallest_max_gpu_memory"]), "the smallest max_gpu_memory"),
+        ]
+    rows += [
+        (format_bytes(figures["stock_peak_bytes"]), "roughly what stock spaCy would need"),
+        (format_bytes(sum(figures["disk_bytes"].values())), "of disk, for stores and pipelines"),
+    ]
+    if figures["epoch_seconds"] is not None:
+        rows.append((format_duration(figures["epoch_seconds"]), "roughly, for an epoch"))
+    if figures["seconds"] is not None:
+        steps = count(figures["steps"], "step")
+        rows.append((format_duration(figures["seconds"]), f"roughly, for all {steps}"))
+    verdict = f"✔ It fits. {made.describe_settings()}" if made.fits else f"✘ {made.refusal()}"
+    return "\n".join([*(f"{size:>10}  {text}".rstrip() for size, text in rows), "", verdict])

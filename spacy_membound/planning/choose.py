@@ -1,0 +1,169 @@
+"""Settings that fit the budget.
+
+Those that can change a result's last bit (tile, micro-batch and batch sizes) follow from the
+config, the corpus and the budget alone, so that a run repeats. What this process happens to hold
+comes out of the others (threads, caches, kept activations), unless it is too much for that.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from ..engine.settings import Settings
+from ..memory.budget import Budget
+from ..units import MiB
+from .batches import mean_length
+from .footprint import (
+    Choices,
+    batches_of,
+    general_bytes_per_token,
+    list_parts,
+    peak,
+    training_costs,
+)
+from .workload import Workload
+
+# The share of the budget that is planned for. The rest covers the plan's own error.
+FILL = 0.92
+SMALLEST = Choices(
+    Settings(tile_size=128, threads=1, keep_bytes=0),
+    update_tokens=256,
+    predict_tokens=256,
+    batch_tokens=512,
+    vector_cache_bytes=0,
+    score_bytes=MiB,
+)
+# Larger ones are no faster: on a CPU a tile should fit the cache.
+_CPU_TILE, _GPU_TILE = 512, 16_384
+_CPU_MICRO_BATCH, _GPU_MICRO_BATCH = 4096, 65_536
+_CHUNK_TOKENS = 65_536
+_MAX_BATCH_TOKENS = 131_072
+_VECTOR_CACHE_BYTES = 32 * MiB
+_SCORE_BYTES = 16 * MiB
+# An unusual floor is counted in steps of this, so that it is the same from run to run.
+_FLOOR_STEP = 64 * MiB
+# Activations are kept for documents up to this many times the mean length. Rarer, longer ones
+# are partly recomputed, so that they don't decide the peak.
+_KEPT_LENGTHS = 4
+
+
+def fits(work: Workload, choices: Choices, budget: Budget, floor: int) -> bool:
+    parts = list_parts(work, choices, floor)
+    return peak(parts) <= FILL * budget.max_memory and (
+        budget.max_gpu_memory is None or peak(parts, on_gpu=True) <= FILL * budget.max_gpu_memory
+    )
+
+
+def steady_floor(work: Workload) -> int:
+    """The floor without its noise: the usual one, unless the process holds much more."""
+    return work.usual_floor + max(work.floor - work.usual_floor, 0) // _FLOOR_STEP * _FLOOR_STEP
+
+
+def spare_bytes(work: Workload, budget: Budget) -> int:
+    """The room for the trained tables that leaves the rest enough to run at full speed."""
+    bare = replace(
+        work,
+        components=tuple(
+            replace(component, tables=()) if component.trained else component
+            for component in work.components
+        ),
+        # A model's form must not depend on which loop trains it.
+        listed=True,
+    )
+    choices = replace(
+        SMALLEST,
+        settings=replace(SMALLEST.settings, tile_size=_CPU_TILE),
+        predict_tokens=_CHUNK_TOKENS,
+    )
+    taken = peak(list_parts(bare, choices, steady_floor(work)))
+    return max(int(FILL * budget.max_memory) - taken, 0)
+
+
+def choose(work: Workload, budget: Budget) -> Choices:
+    """The fastest choices that fit, or the smallest if none do."""
+    choices = _choose_sizes(work, budget, steady_floor(work))
+    if not fits(work, choices, budget, work.floor):
+        choices = _choose_sizes(work, budget, steady_floor(work) + _FLOOR_STEP)
+    return _spend_the_rest(work, budget, choices)
+
+
+def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
+    def largest(choices: Choices, name: str, most: int) -> Choices:
+        options = (_with(choices, name, size) for size in _halvings(most, _get(choices, name)))
+        return _first(options, lambda option: fits(work, option, budget, floor), choices)
+
+    micro_batch = _GPU_MICRO_BATCH if work.on_gpu else _CPU_MICRO_BATCH
+    tiled = not general_bytes_per_token(work, training=False)
+    choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _CPU_TILE)
+    choices = largest(choices, "update_tokens", micro_batch)
+    choices = largest(choices, "predict_tokens", _CHUNK_TOKENS if tiled else micro_batch)
+    if work.train is None:
+        return choices
+    # The largest batch whose activations would all fit at once.
+    kept = max((costs.kept_per_token for costs in training_costs(work)), default=0)
+    per_token = general_bytes_per_token(work, training=True) or kept
+
+    def holds(option: Choices) -> bool:
+        parts = list_parts(work, option, floor)
+        room = FILL * (budget.max_gpu_memory or budget.max_memory) - peak(parts, on_gpu=work.on_gpu)
+        return fits(work, option, budget, floor) and option.batch_tokens * per_token <= room
+
+    sizes = _halvings(_MAX_BATCH_TOKENS, choices.batch_tokens)
+    return _first((replace(choices, batch_tokens=size) for size in sizes), holds, choices)
+
+
+def _spend_the_rest(work: Workload, budget: Budget, choices: Choices) -> Choices:
+    """In order of the speed that a byte buys."""
+    cache = min(4 * work.vectors.rows * work.vectors.width, _VECTOR_CACHE_BYTES)
+    wishes = [
+        ("vector_cache_bytes", _halvings(cache // 4, 1)),
+        ("threads", range(1 if work.on_gpu else budget.threads, 1, -1)),
+        ("keep_bytes", (_useful_keep(work, choices) * n // 32 for n in range(32, 0, -1))),
+        ("vector_cache_bytes", _halvings(cache, cache // 4)),
+        ("score_bytes", _halvings(_SCORE_BYTES, choices.score_bytes)),
+    ]
+    for name, values in wishes:
+        options = (_with(choices, name, value) for value in values)
+        choices = _first(options, lambda option: fits(work, option, budget, work.floor), choices)
+    return choices
+
+
+def _useful_keep(work: Workload, choices: Choices) -> int:
+    if work.train is None:
+        return 0
+    tile = choices.settings.tile_size
+    longest = min(work.train.max_length, _KEPT_LENGTHS * mean_length(work.train))
+    largest = batches_of(work, choices).largest
+
+    def n_tiles(group_tiles: int) -> int:
+        return -(-min(largest, max(group_tiles * tile, longest)) // tile)
+
+    return max(
+        (
+            n_tiles(costs.group_tiles) * (tile + costs.tile_margin) * costs.kept_per_token
+            for costs in training_costs(work)
+        ),
+        default=0,
+    )
+
+
+def _halvings(most: int, least: int) -> Iterable[int]:
+    while most >= max(least, 1):
+        yield most
+        most //= 2
+
+
+def _first(
+    options: Iterable[Choices], accept: Callable[[Choices], bool], default: Choices
+) -> Choices:
+    return next(filter(accept, options), default)
+
+
+def _get(choices: Choices, name: str) -> int:
+    return getattr(choices if hasattr(choices, name) else choices.settings, name)
+
+
+def _with(choices: Choices, name: str, value: int) -> Choices:
+    changes: dict = {name: value}
+    if not hasattr(choices, name):
+        changes = {"settings": replace(choices.settings, **changes)}
+    return replace(choices, **changes)

@@ -1,0 +1,122 @@
+"""What each component of a pipeline needs, found without allocating its weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from spacy.language import Language
+from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer, Tok2Vec
+from thinc.api import Model
+
+from ..compat.language import shim_parameters
+from ..engine.costs import Costs, Table, dense_table
+from ..engine.routing import route
+from .probe import Probe, Weights, probe
+
+# For a model that can't be probed, such as a parser: a little over spaCy's usual encoder.
+_UNPROBED = Probe(train_per_token=32_000, predict_per_token=20_000, weights=())
+# tracemalloc can't see inside PyTorch. These follow the arithmetic of a base-sized transformer.
+_WRAPPED = Probe(train_per_token=600_000, predict_per_token=80_000, weights=())
+_REMEDIES = {
+    "length": "Lower the bag of words' length, or use init-config --preset linear.",
+    "nV": "Lower the embedding's rows or width.",
+    None: "Lower the model's width or depth.",
+}
+
+
+@dataclass(frozen=True)
+class Component:
+    """`costs` is None unless the engine computes it. The bytes per token are those of the
+    general path, and zero where that isn't taken."""
+
+    name: str
+    trained: bool
+    n_labels: int
+    tables: tuple[Table, ...]
+    # The weights that it has already.
+    allocated_bytes: int
+    costs: Costs | None = None
+    train_per_token: int = 0
+    predict_per_token: int = 0
+
+
+def survey_components(
+    nlp: Language, config: Mapping[str, Any], labels: tuple[str, ...] | None, vector_width: int
+) -> tuple[Component, ...]:
+    """The components that have a model. `labels` are the corpus's, or None for prediction."""
+    pipes: dict[str, Any] = {
+        name: pipe for name, pipe in nlp.pipeline if isinstance(getattr(pipe, "model", None), Model)
+    }
+    routes = {
+        name: found
+        for name, pipe in pipes.items()
+        if type(pipe) in (TextCategorizer, MultiLabel_TextCategorizer)
+        and (found := route(nlp, name)).engine is not None
+    }
+    encoders = {found.encoder for found in routes.values() if found.encoder}
+    training = config.get("training", {})
+    trained = set() if labels is None else set(pipes) - set(training.get("frozen_components", ()))
+    tiled = set(routes) | encoders
+    # One component that the engine can't train takes the whole update down the general path.
+    general = bool(trained - tiled or set(training.get("annotating_components", ())) - encoders)
+    components = []
+    counted: set[str | None] = set()
+    for name, pipe in pipes.items():
+        is_classifier = isinstance(pipe, TextCategorizer)
+        n_labels = _count_labels(name, pipe, config, labels or ()) if is_classifier else 0
+        component = Component(name, name in trained, n_labels, (), _allocated_bytes(pipe.model))
+        if name in routes and (engine := routes[name].engine):
+            component = replace(component, costs=engine.costs(n_labels, vector_width))
+            if not (general and trained):
+                # The engine's tables include those of the encoder that it listens to.
+                tables = engine.tables(n_labels, vector_width)
+                if routes[name].encoder in counted:
+                    shared = {table for other in components for table in other.tables}
+                    tables = [table for table in tables if table not in shared]
+                counted |= {routes[name].encoder} - {None}
+                component = replace(component, tables=tuple(tables))
+        if name not in tiled or (general and trained):
+            block = config["components"].get(name, {}).get("model")
+            found = _probe(pipe, block, n_labels if is_classifier else None, vector_width)
+            component = replace(
+                component,
+                tables=_tables(found.weights, component.allocated_bytes),
+                train_per_token=found.train_per_token if name in trained else 0,
+                predict_per_token=0 if name in tiled else found.predict_per_token,
+            )
+        components.append(component)
+    return tuple(components)
+
+
+def _count_labels(
+    name: str, pipe: TextCategorizer, config: Mapping[str, Any], labels: tuple[str, ...]
+) -> int:
+    named = config.get("initialize", {}).get("components", {}).get(name, {}).get("labels")
+    return max(len({*pipe.labels, *(named if isinstance(named, list) else labels)}), 1)
+
+
+def _allocated_bytes(model: Model) -> int:
+    own = sum(
+        node.get_param(name).nbytes
+        for node in model.walk()
+        for name in node.param_names
+        if node.has_param(name)
+    )
+    return own + sum(4 * parameter.numel() for parameter in shim_parameters(model))
+
+
+def _probe(pipe: Any, block: Any, n_labels: int | None, vector_width: int) -> Probe:
+    if any(node.shims for node in pipe.model.walk()):
+        return _WRAPPED
+    if not isinstance(pipe, TextCategorizer | Tok2Vec):
+        return _UNPROBED
+    return probe(block, n_labels=n_labels, vector_width=vector_width) or _UNPROBED
+
+
+def _tables(weights: tuple[Weights, ...], allocated_bytes: int) -> tuple[Table, ...]:
+    """Each kind of table by its layer's name, and the other weights together."""
+    sizes = {("layers", None): allocated_bytes // 4} if not weights else {}
+    for part in weights:
+        key: Any = (f"{part.layer} table" if part.rows else "layers", part.rows)
+        sizes[key] = sizes.get(key, 0) + part.size
+    return tuple(dense_table(name, n, _REMEDIES[rows]) for (name, rows), n in sizes.items() if n)

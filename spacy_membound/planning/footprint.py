@@ -1,0 +1,194 @@
+"""The memory that a workload takes under given choices, part by part and phase by phase."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..engine.costs import Costs, Table
+from ..engine.settings import Settings
+from ..units import MiB, count
+from .batches import Batches, mean_length
+from .components import Component
+from .workload import Workload
+
+INITIALIZE, TRAIN, EVALUATE, SAVE = PHASES = ("initialize", "train", "evaluate", "save")
+_RUNNING = (TRAIN, EVALUATE, SAVE)
+
+# Code and buffers that the libraries first touch once the work begins, and each thread's share.
+_WARM_BYTES = 10 * MiB
+_THREAD_BYTES = 2 * MiB
+_HANDLE_BYTES = 112
+# A pair of Docs with their words, as stock's readers make them.
+EXAMPLE_BYTES_PER_TOKEN = 487
+# One chunk's scores, with the gold values and the masks that tally them.
+_CHUNK_CELLS = 1 << 19
+_CHUNK_BYTES_PER_CELL = 24
+_SCORE_BYTES_PER_CELL = 10
+_SAVE_BYTES = 4 * MiB
+_LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader, with a lower max_tokens.'
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the plan sets. Sizes of batches and chunks are in tokens."""
+
+    settings: Settings
+    # One micro-batch of the general path, and one chunk of prediction.
+    update_tokens: int
+    predict_tokens: int
+    # The size that `batch_by_memory.v1` uses.
+    batch_tokens: int
+    vector_cache_bytes: int
+    # Evaluation's scores go to disk beyond this.
+    score_bytes: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """Memory that is held during `phases`. `remedy` says how to make it smaller."""
+
+    name: str
+    n_bytes: int
+    phases: tuple[str, ...] = PHASES
+    on_gpu: bool = False
+    remedy: str = ""
+
+
+def peak(parts: list[Part], *, on_gpu: bool = False) -> int:
+    return max(phase_bytes(parts, phase, on_gpu=on_gpu) for phase in PHASES)
+
+
+def phase_bytes(parts: list[Part], phase: str, *, on_gpu: bool = False) -> int:
+    return sum(part.n_bytes for part in parts if phase in part.phases and part.on_gpu == on_gpu)
+
+
+def batches_of(work: Workload, choices: Choices) -> Batches:
+    assert work.train is not None
+    return work.batches or Batches.of_tokens(choices.batch_tokens, work.train)
+
+
+def list_parts(work: Workload, choices: Choices, floor: int) -> list[Part]:
+    """Every part that takes memory, given that `floor` bytes are resident to begin with."""
+    unusual = floor > 1.5 * work.usual_floor
+    parts = [
+        Part(
+            "interpreter and libraries" + (", and what else this process holds" if unusual else ""),
+            floor + _WARM_BYTES + choices.settings.threads * _THREAD_BYTES,
+            remedy="Train in a process of its own: python -m spacy train" if unusual else "",
+        ),
+        Part("vectors' index", work.vectors.index_bytes, remedy="Use vectors with fewer keys."),
+        Part("vectors' cache", choices.vector_cache_bytes, _RUNNING),
+    ]
+    for component in work.components:
+        for table in component.tables:
+            parts += _table_parts(work, choices, component, table)
+    if work.train is not None:
+        parts += [*_corpus_parts(work), *_training_parts(work, choices)]
+        parts.append(Part("saving", _SAVE_BYTES, (SAVE,)))
+    parts += _prediction_parts(work, choices)
+    return [part for part in parts if part.n_bytes > 0]
+
+
+def general_bytes_per_token(work: Workload, *, training: bool) -> int:
+    """What a token costs on the general path, or zero if that is not taken."""
+    if training:
+        # The backward pass needs every component's activations at once.
+        n_bytes = sum(component.train_per_token for component in work.components)
+    else:
+        n_bytes = max((component.predict_per_token for component in work.components), default=0)
+    return n_bytes and n_bytes + EXAMPLE_BYTES_PER_TOKEN
+
+
+def training_costs(work: Workload) -> list[Costs]:
+    """Those of the classifiers that the engine trains."""
+    if general_bytes_per_token(work, training=True):
+        return []
+    return [part.costs for part in work.components if part.costs and part.trained]
+
+
+def _table_parts(
+    work: Workload, choices: Choices, component: Component, table: Table
+) -> Iterator[Part]:
+    name = f"{component.name}: {table.name}"
+    floats = table.n_live
+    if component.trained:
+        floats += table.n_state + table.n_live * work.averages
+        floats += _gradient_floats(work, choices, component, table)
+        name += ", with gradient and optimizer state"
+    yield Part(name, 4 * floats, on_gpu=work.on_gpu, remedy=table.remedy)
+    if work.on_gpu:
+        # A table passes through the host when it is initialised or saved, and some stay there.
+        yield Part(f"{name} (host)", 4 * (floats if table.sparse_gradient else table.n_live))
+
+
+def _gradient_floats(work: Workload, choices: Choices, component: Component, table: Table) -> int:
+    if not table.sparse_gradient:
+        # The sum so far, and the one being added to it.
+        return 2 * table.n_live
+    touched = batches_of(work, choices).largest * 2 * max(component.n_labels, 16)
+    return min(table.n_live, touched)
+
+
+def _corpus_parts(work: Workload) -> Iterator[Part]:
+    assert work.train is not None
+    yield Part("corpus index", sum(s.index_bytes for s in (work.train, work.dev) if s))
+    if work.lists_docs:
+        yield Part(
+            f"list of {count(work.train.n_examples, 'example')}, each with its Docs",
+            work.train.n_tokens * EXAMPLE_BYTES_PER_TOKEN,
+            _RUNNING,
+            remedy="Read them with spacy-membound.Corpus.v1: adapt-config makes that change.",
+        )
+    elif work.listed and work.train.disk_bytes:
+        yield Part(
+            f"list of {count(work.train.n_examples, 'example')}",
+            work.train.n_examples * _HANDLE_BYTES,
+            _RUNNING,
+            remedy="Use python -m spacy membound train, which keeps no list.",
+        )
+
+
+def _training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
+    assert work.train is not None
+    settings = choices.settings
+    largest = batches_of(work, choices).largest
+    if per_token := general_bytes_per_token(work, training=True):
+        n_tokens = max(min(choices.update_tokens, largest), work.train.max_length)
+        yield _activations(work, "training", n_tokens, per_token, (TRAIN,))
+    elif costs := training_costs(work):
+        tile = min(settings.tile_size, largest)
+        threads = min(settings.threads, -(-largest // tile))
+        workspace = max(
+            c.fixed + threads * (c.per_thread + c.train_per_token * (tile + c.tile_margin))
+            for c in costs
+        )
+        remedy = "Lower the encoder's width or depth."
+        # The engine holds on to its buffers between calls.
+        yield Part("tiles for training", workspace, _RUNNING, work.on_gpu, remedy)
+        yield Part("kept activations", settings.keep_bytes, _RUNNING, work.on_gpu)
+
+
+def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
+    settings, dev = choices.settings, work.dev
+    n_tokens = min(choices.predict_tokens, dev.n_tokens) if dev else choices.predict_tokens
+    if per_token := general_bytes_per_token(work, training=False):
+        longest = max(n_tokens, dev.max_length if dev else 0)
+        yield _activations(work, "prediction", longest, per_token, (EVALUATE,))
+    if costs := [component.costs for component in work.components if component.costs]:
+        workspace = max(
+            (0 if training_costs(work) else c.fixed)
+            + settings.threads * c.predict_per_token * (settings.tile_size + c.tile_margin)
+            for c in costs
+        )
+        yield Part("tiles for prediction", workspace, _RUNNING, work.on_gpu)
+    n_docs = -(-n_tokens // mean_length(dev)) if dev else n_tokens
+    cells = min(n_docs * work.n_labels, _CHUNK_CELLS)
+    held = dev.n_docs * work.n_labels * _SCORE_BYTES_PER_CELL if dev else 0
+    scores = cells * _CHUNK_BYTES_PER_CELL + min(held, choices.score_bytes)
+    yield Part("scores", scores, (EVALUATE,))
+
+
+def _activations(
+    work: Workload, purpose: str, n_tokens: int, per_token: int, phases: tuple[str, ...]
+) -> Part:
+    name = f"activations of {count(n_tokens, 'token')} in {purpose}, which can't be tiled"
+    return Part(name, n_tokens * per_token, phases, work.on_gpu, _LONG_DOCS)

@@ -1,0 +1,201 @@
+"""The plan: settings that keep a workload inside a budget, and the peak that they lead to."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from spacy.language import Language
+
+from ..errors import BudgetError
+from ..memory.budget import Budget
+from ..store.stats import CorpusStats
+from ..units import MiB, count, format_bytes
+from . import forecast
+from .choose import FILL, SMALLEST, choose, fits, spare_bytes
+from .footprint import (
+    EVALUATE,
+    PHASES,
+    TRAIN,
+    Choices,
+    Part,
+    general_bytes_per_token,
+    list_parts,
+    peak,
+    phase_bytes,
+)
+from .workload import Workload, survey
+
+# A budget that is suggested is a multiple of this, and at least half of it above the need.
+_BUDGET_STEP = 8 * MiB
+
+
+def make_plan(
+    nlp: Language,
+    budget: Budget,
+    *,
+    train: CorpusStats | None,
+    dev: CorpusStats | None = None,
+    listed: bool = True,
+) -> "Plan":
+    """Plan training, or with `train=None` prediction alone. No weights are allocated.
+    `listed` says whether the training loop keeps a list of the examples."""
+    work = survey(nlp, train, dev, listed=listed, on_gpu=budget.max_gpu_memory is not None)
+    return Plan(**vars(choose(work, budget)), budget=budget, work=work)
+
+
+@dataclass(frozen=True)
+class Plan(Choices):
+    """If nothing fits, it has the smallest settings, and `check` explains."""
+
+    budget: Budget
+    work: Workload = field(repr=False, compare=False)
+
+    @property
+    def parts(self) -> list[Part]:
+        return list_parts(self.work, self, self.work.floor)
+
+    @property
+    def peak_bytes(self) -> int:
+        """The process's highest resident size, once its stores are built."""
+        return peak(self.parts)
+
+    @property
+    def peak_gpu_bytes(self) -> int | None:
+        return peak(self.parts, on_gpu=True) if self.work.on_gpu else None
+
+    @property
+    def spare_bytes(self) -> int:
+        """The room for weight tables with their gradients and optimizer state."""
+        return spare_bytes(self.work, self.budget)
+
+    @property
+    def fits(self) -> bool:
+        return fits(self.work, self, self.budget, self.work.floor)
+
+    def smallest_budget(self, *, on_gpu: bool = False) -> int:
+        """The least `max_memory`, or `max_gpu_memory`, that the workload fits."""
+        return _budget_for(peak(list_parts(self.work, SMALLEST, self.work.floor), on_gpu=on_gpu))
+
+    def check(self) -> None:
+        """Refuse training that doesn't fit. Prediction goes ahead with the smallest settings,
+        since the process may be over the budget through no fault of the pipeline's."""
+        if self.work.train is not None and not self.fits:
+            raise self.refusal()
+
+    def refusal(self) -> BudgetError:
+        """Why it doesn't fit, and what would."""
+        on_gpu = self.peak_bytes <= FILL * self.budget.max_memory
+        setting, allowed = self._limit(on_gpu)
+        needed = self.smallest_budget(on_gpu=on_gpu)
+        largest = max((p for p in self.parts if p.on_gpu == on_gpu), key=lambda p: p.n_bytes)
+        remedies = [f'Set {setting} = "{needed // MiB}MiB" or more.']
+        if largest.remedy and needed - largest.n_bytes < allowed:
+            remedies.append(f"Or make that part smaller. {largest.remedy}")
+            if largest.phases in ((TRAIN,), (EVALUATE,)):
+                n_tokens = self.longest_document(training=largest.phases == (TRAIN,))
+                remedies[-1] += f" Up to {count(n_tokens or 0, 'token')} fit."
+        return BudgetError(
+            f"Training needs {format_bytes(needed)}, but {setting} is {format_bytes(allowed)}. "
+            f"The largest part is {format_bytes(largest.n_bytes)} for {largest.name} "
+            f"({count(self.work.n_labels, 'label')}).",
+            "\n".join(remedies),
+        )
+
+    def longest_document(self, *, training: bool) -> int | None:
+        """The most tokens that one example may have, or None if tiles make any length fit."""
+        per_token = general_bytes_per_token(self.work, training=training)
+        if not per_token:
+            return None
+        room = FILL * self._limit(self.work.on_gpu)[1] - self._beside_activations(training)
+        return max(int(room // per_token), self.update_tokens if training else self.predict_tokens)
+
+    def check_length(self, n_tokens: int, place: str, *, training: bool) -> None:
+        """Refuse an example that can't be tiled and can't fit. `place` says where it is."""
+        if n_tokens <= (self.update_tokens if training else self.predict_tokens):
+            return
+        longest = self.longest_document(training=training)
+        if longest is None or n_tokens <= longest:
+            return
+        setting, allowed = self._limit(self.work.on_gpu)
+        n_bytes = n_tokens * general_bytes_per_token(self.work, training=training)
+        needed = _budget_for(self._beside_activations(training) + n_bytes)
+        raise BudgetError(
+            f"{place} has {count(n_tokens, 'token')}. This architecture can't be tiled, so "
+            f"{'training on' if training else 'predicting'} it takes {format_bytes(n_bytes)}, "
+            f"and {setting} is {format_bytes(allowed)}.",
+            f'Set {setting} = "{needed // MiB}MiB" or more.\n'
+            f'Or set long_docs = "window" or "truncate" in the reader, with max_tokens = {longest} '
+            "or less.",
+        )
+
+    def summary(self) -> str:
+        """A few lines for the start of training."""
+        largest = sorted(self.parts, key=lambda part: -part.n_bytes)[:3]
+        peaks = f"{format_bytes(self.peak_bytes)} of {format_bytes(self.budget.max_memory)}"
+        if self.budget.max_gpu_memory is not None:
+            peaks += (
+                f", and {format_bytes(self.peak_gpu_bytes or 0)} "
+                f"of {format_bytes(self.budget.max_gpu_memory)} on the GPU"
+            )
+        parts = "; ".join(f"{part.name} {format_bytes(part.n_bytes)}" for part in largest)
+        return f"Planned peak: {peaks}.\n  Largest parts: {parts}.\n  {self.describe_settings()}"
+
+    def describe_settings(self) -> str:
+        if general_bytes_per_token(self.work, training=True):
+            text = f"Micro-batches of {count(self.update_tokens, 'token')}"
+        else:
+            text = (
+                f"Tiles of {count(self.settings.tile_size, 'token')} "
+                f"on {count(self.settings.threads, 'thread')}"
+            )
+        if self.work.train is not None and self.work.batches is None:
+            text += f", in batches of {count(self.batch_tokens, 'token')}"
+        return text + "."
+
+    def to_json(self) -> dict[str, Any]:
+        """Sizes are in bytes. GPU figures are None on CPU, and times are None on GPU."""
+        work, parts = self.work, self.parts
+        result = {
+            "version": 1,
+            "fits": self.fits,
+            "peak_bytes": self.peak_bytes,
+            "peak_gpu_bytes": self.peak_gpu_bytes,
+            "max_memory": self.budget.max_memory,
+            "max_gpu_memory": self.budget.max_gpu_memory,
+            "smallest_max_memory": self.smallest_budget(),
+            "smallest_max_gpu_memory": self.smallest_budget(on_gpu=True) if work.on_gpu else None,
+            "phases": {phase: phase_bytes(parts, phase) for phase in PHASES},
+            "parts": [
+                {"name": p.name, "bytes": p.n_bytes, "phases": list(p.phases), "on_gpu": p.on_gpu}
+                for p in parts
+            ],
+            "settings": asdict(self.settings)
+            | {name: getattr(self, name) for name in vars(SMALLEST) if name != "settings"},
+        }
+        if work.train is not None:
+            epoch, run = (None, None) if work.on_gpu else forecast.estimate_seconds(work, self)
+            result |= {
+                "steps": forecast.count_steps(work, self),
+                "epoch_seconds": epoch,
+                "seconds": run,
+                "disk_bytes": forecast.disk_bytes(work),
+                "stock_peak_bytes": forecast.stock_bytes(work, self),
+            }
+        return result
+
+    def _limit(self, on_gpu: bool) -> tuple[str, int]:
+        if on_gpu and self.budget.max_gpu_memory is not None:
+            return "max_gpu_memory", self.budget.max_gpu_memory
+        return "max_memory", self.budget.max_memory
+
+    def _beside_activations(self, training: bool) -> int:
+        """What is held while the general path runs, other than its activations."""
+        work, phase = self.work, TRAIN if training else EVALUATE
+        # What a host application holds beyond the budget is no reason to refuse its documents.
+        floor = work.floor if self.fits or work.train else min(work.floor, work.usual_floor)
+        parts = [part for part in list_parts(work, self, floor) if part.phases != (phase,)]
+        return phase_bytes(parts, phase, on_gpu=work.on_gpu)
+
+
+def _budget_for(n_bytes: int) -> int:
+    return math.ceil(n_bytes / FILL / _BUDGET_STEP + 0.5) * _BUDGET_STEP

@@ -1,0 +1,144 @@
+"""Cost an architecture that the engine doesn't know, by running a small copy of it."""
+
+import json
+import math
+import random
+import tracemalloc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy
+from spacy.tokens import Doc
+from spacy.util import registry
+from spacy.vectors import Vectors
+from spacy.vocab import Vocab
+from thinc.api import Model, set_dropout_rate, use_ops
+
+# Tables are cut to this many rows. The dimensions that count rows are named so in thinc.
+_ROWS = 256
+_ROW_DIMS = ("nV", "length")
+_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One parameter at its full size. `rows` names the dimension that counts its rows."""
+
+    layer: str
+    size: int
+    rows: str | None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Bytes of activations per token, when stock spaCy runs the model."""
+
+    train_per_token: int
+    predict_per_token: int
+    weights: tuple[Weights, ...]
+
+
+def probe(
+    model_config: Mapping[str, Any], *, n_labels: int | None, vector_width: int
+) -> Probe | None:
+    """Measure a model that takes Docs; `n_labels` is None for an encoder. The result repeats,
+    and no random state is disturbed. None if the model doesn't run on made-up text."""
+    try:
+        block = json.dumps(model_config)
+        few, more = (_measure(block, n_labels and n, vector_width) for n in (2, 3))
+        extra = (n_labels or 2) - 2
+        weights = tuple(
+            Weights(a.layer, a.size + (b.size - a.size) * extra, a.rows)
+            for a, b in zip(few.weights, more.weights, strict=True)
+        )
+    except Exception:
+        # It is anyone's code. If it is broken, training will say so in its own words.
+        return None
+    return Probe(few.train_per_token, few.predict_per_token, weights)
+
+
+@lru_cache(maxsize=32)
+def _measure(block: str, n_labels: int | None, vector_width: int) -> Probe:
+    with _same_random_states(), use_ops("numpy"):
+        model: Model = registry.resolve({"model": json.loads(block)})["model"]
+        cuts = {node.id: _cut_rows(node) for node in model.walk()}
+        short, long = (_make_doc(model, n, vector_width) for n in (_TOKENS, 2 * _TOKENS))
+        if n_labels is None:
+            model.initialize(X=[short])
+        else:
+            width = model.maybe_get_dim("nO") or n_labels
+            model.initialize(X=[short], Y=model.ops.alloc2f(1, width))
+        set_dropout_rate(model, 0.1)
+        # Gradients are allocated by the first backward pass, and are not activations.
+        _peak(model, short, training=True)
+        train, predict = (
+            _round_up((_peak(model, long, training) - _peak(model, short, training)) / _TOKENS)
+            for training in (True, False)
+        )
+    weights = tuple(
+        Weights(node.name, _full_size(node, name, cuts[node.id][1]), cuts[node.id][0])
+        for node in model.walk()
+        for name in node.param_names
+        if node.has_param(name)
+    )
+    return Probe(train, predict, weights)
+
+
+def _cut_rows(node: Model) -> tuple[str | None, int]:
+    """Shrink a table before it is allocated. Returns its dimension's name and former value."""
+    for name in _ROW_DIMS:
+        if node.param_names and (rows := node.maybe_get_dim(name)) and rows > _ROWS:
+            node.set_dim(name, _ROWS, force=True)
+            return name, rows
+    return None, _ROWS
+
+
+def _full_size(node: Model, param: str, rows: int) -> int:
+    size = node.get_param(param).size
+    return size if param == "b" else size * rows // _ROWS
+
+
+def _make_doc(model: Model, n_tokens: int, vector_width: int) -> Doc:
+    vocab = Vocab()
+    if vector_width:
+        vocab.vectors = Vectors(strings=vocab.strings, shape=(1, vector_width))
+    doc = Doc(vocab, words=[f"w{i}" for i in range(n_tokens)])
+    for node in model.walk():
+        if hasattr(node, "upstream_name"):
+            # A listener reads this when no encoder has sent it a batch.
+            doc.tensor = numpy.zeros((n_tokens, node.get_dim("nO")), dtype="float32")
+    return doc
+
+
+def _peak(model: Model, doc: Doc, training: bool) -> int:
+    """The bytes that one pass allocates at its height."""
+    was_tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before, _ = tracemalloc.get_traced_memory()
+        Y, backprop = model([doc], is_train=training)
+        if training:
+            backprop(Y)
+        return tracemalloc.get_traced_memory()[1] - before
+    finally:
+        if not was_tracing:
+            tracemalloc.stop()
+
+
+def _round_up(n_bytes: float) -> int:
+    """To one of eight steps per doubling, so that stray allocations don't show."""
+    return math.ceil(2 ** (math.ceil(8 * math.log2(max(n_bytes, 256))) / 8))
+
+
+@contextmanager
+def _same_random_states() -> Iterator[None]:
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)
