@@ -18,7 +18,7 @@ def short_number(value: float) -> str:
     return f"{value:.3g}"
 
 
-def round_step(span: float, n: int = 5) -> float:
+def round_step(span: float, n: int = 6) -> float:
     """1, 2 or 5 times a power of ten, cutting `span` into at most `n` parts."""
     rough = max(span, 1e-12) / n
     power = 10 ** math.floor(math.log10(rough))

@@ -47,7 +47,8 @@ class History:
     def losses(self) -> dict[str, list[tuple[float, float]]]:
         """(step, mean loss per step) by component. The log has sums since an evaluation."""
         series: dict[str, list[tuple[float, float]]] = {}
-        step, before = -1, {}
+        before: dict[str, float] = {}
+        step = -1
         for event in self.steps:
             if "losses" not in event:
                 continue

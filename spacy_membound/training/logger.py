@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from spacy.language import Language
 from spacy.training.loggers import setup_table
@@ -96,7 +96,7 @@ class MemoryLogger:
             "-" if left is None else format_duration(left),
         ]
 
-    def _print(self, cells: list[str], align: str) -> None:
+    def _print(self, cells: list[str], align: Literal["l", "r"]) -> None:
         text = row(cells, widths=self._widths, aligns=[align] * len(cells), spacing=2)
         print(text, file=self._stdout, flush=True)
 

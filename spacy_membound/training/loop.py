@@ -52,7 +52,7 @@ class Loop:
             raise
         finally:
             self._close_logger()
-            self._recorder.close(status, save_seconds=self._saver.seconds)
+            self._recorder.close(status, saves=self._saver.count, save_seconds=self._saver.seconds)
 
     def _train(self) -> None:
         progress, training = self._progress, self._session.training

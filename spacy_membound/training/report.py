@@ -7,7 +7,16 @@ from importlib.resources import files
 from statistics import median
 
 from ..units import count, format_bytes, format_duration
-from .charts import MAX_POINTS, Chart, bytes_axis, legend, line_chart, time_axis
+from .charts import (
+    MAX_POINTS,
+    Chart,
+    Point,
+    bytes_axis,
+    legend,
+    line_chart,
+    short_number,
+    time_axis,
+)
 from .history import History, Span
 from .log import Event
 
@@ -61,7 +70,7 @@ def _summary(history: History) -> str:
         (
             "Running time",
             format_duration(history.seconds),
-            f"{count(last['step'] + 1, 'step')}, {count(last['words'], 'token')}",
+            f"{count(last['step'] + 1, 'step')}, {short_number(last['words'])} tokens",
         ),
     ]
     facts = [history.status.capitalize(), " → ".join(start["pipeline"])]
@@ -136,12 +145,12 @@ def _score_names(history: History) -> list[str]:
 def _curves(history: History) -> Iterable[str]:
     last_step = history.steps[-1]["step"] if history.steps else 0
     evaluations = history.evaluations
-    scores = {
-        name: [
-            (e["step"], e["scores"][name]) for e in evaluations if e["scores"].get(name) is not None
-        ]
-        for name in _score_names(history)
-    }
+    # Equal curves would hide each other, and cats_score is always one of the others.
+    names: dict[tuple[Point, ...], list[str]] = {}
+    for name in _score_names(history):
+        values = ((event["step"], event["scores"].get(name)) for event in evaluations)
+        names.setdefault(tuple(point for point in values if point[1] is not None), []).append(name)
+    scores = {" = ".join(equal): curve for curve, equal in names.items()}
     if scores:
         key = legend((f"c{i}", name) for i, name in enumerate(scores))
         chart = line_chart(scores, "Scores by step", last_step)

@@ -24,13 +24,13 @@ from .session import Session
 
 
 class Saver:
-    """`identity` goes into each checkpoint. `seconds` is the time spent on saving."""
+    """`identity` goes into each checkpoint. `seconds` is the time that `count` saves took."""
 
     def __init__(
         self, session: Session, batches: Batches, folder: RunFolder, identity: dict[str, Any]
     ) -> None:
         self.session, self.batches, self.folder = session, batches, folder
-        self.seconds = 0.0
+        self.count, self.seconds = 0, 0.0
         self.saved_at = time.monotonic()
         self.saved_step = -1
         self._saved_best = -1
@@ -66,6 +66,7 @@ class Saver:
         # Saves come at any time, so a before_to_disk callback's draws must not count.
         set_random_state(random_state)
         self._mark(progress)
+        self.count += 1
         self.seconds += self.saved_at - started
 
     def restore(self, checkpoint: Checkpoint, progress: Progress) -> None:

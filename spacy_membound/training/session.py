@@ -17,6 +17,7 @@ from thinc.api import Config, Optimizer, fix_random_seed, get_current_ops, set_g
 from ..compat.training import link_components
 from ..corpus.reader import Corpus
 from ..messages import warn
+from ..pipeline.state import state_of
 from .batches import Batches, Reader
 
 # What spaCy shows a streamed corpus's components at initialization.
@@ -74,7 +75,7 @@ def initialize(nlp: Language, config: Config, *, resuming: bool = False) -> Sess
     """Initialise `create_nlp(config)` as `spacy train` does, and start a session on it."""
     first = Session.resolve(nlp)
     streamed = first.training["max_epochs"] == -1
-    state = nlp.membound  # type: ignore[attr-defined]
+    state = state_of(nlp)
     state.listed = not streamed and not isinstance(first.train_corpus, Corpus)
     state.resuming = resuming
     frozen = first.training["frozen_components"]

@@ -82,7 +82,7 @@ def read_weights(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
     for name, count in index["counts"].items():
         state, key, node = locate(name)
         state[key] = count
-        if key[0] == node.id and key[1] in node.param_names:
+        if key[0] == node.id and key[1] in node.param_names and "sparse_step" not in node.attrs:
             # Once a parameter has had a gradient, thinc steps it even when it gets none.
             held_gradient(node, key[1])
 
