@@ -13,7 +13,7 @@ from ..sources.files import list_files
 from ..sources.read import MAX_RECORD_BYTES, read_records
 from ..sources.record import ReadOptions, Record
 from ..store.cache import cache_root
-from ..units import MiB
+from ..store.costs import longest_record
 from .classify import Classifier
 from .labelling import Labeller
 from .output import check_output, open_output
@@ -45,9 +45,7 @@ def apply_to_file(
     gets its position in the input, counting from 0 and counting skipped records too.
     `score_chunks` scores in place of `classifier`, such as in other processes."""
     total = None if str(data) == "-" else sum(file.stat().st_size for file in list_files(data))
-    # A record exists as bytes, as text, as pieces of that text, and as tokens.
-    room = state_of(classifier.nlp).budget.headroom() // 12
-    max_record_bytes = min(max(room, MiB), MAX_RECORD_BYTES)
+    max_record_bytes = min(longest_record(state_of(classifier.nlp).budget), MAX_RECORD_BYTES)
     faults = Faults()
     ids: deque[str | int] = deque()
     n_rows = 0

@@ -108,7 +108,7 @@ def _remove_plugin(config: Config) -> list[str]:
 def _stock_block(block: dict[str, Any]) -> dict[str, Any] | None:
     """The nearest thing in stock, so that the exported config can still be trained."""
     if "@readers" in block:
-        kept = {key: block[key] for key in ("path", "limit", "augmenter") if key in block}
+        kept = {key: block[key] for key in block if key in ("path", "limit", "augmenter")}
         defaults = {"gold_preproc": False, "max_length": 0, "limit": 0, "augmenter": None}
         return {"@readers": "spacy.Corpus.v1", **defaults, **kept}
     if "@batchers" in block:

@@ -8,11 +8,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy
 import srsly
-from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.pipeline import TrainablePipe
 from srsly.msgpack import Packer, Unpacker
@@ -90,7 +89,7 @@ class _StoredArray:
     dtype: numpy.dtype
     shape: tuple[int, ...]
 
-    def read(self, file: BinaryIO) -> NDArray[Any]:
+    def read(self, file: BinaryIO) -> Any:
         """Blocks of zeros are skipped, so that their pages take no memory until they are used."""
         array = numpy.zeros(self.shape, self.dtype)
         flat = array.reshape(-1).view("u1")
@@ -119,7 +118,7 @@ def read_model(model: Model, path: Path) -> None:
             for name, array in params.items():
                 if node.has_param(name):
                     node.set_param(name, node.ops.alloc1f(0))
-                node.set_param(name, array and node.ops.asarray(array.read(file)))
+                node.set_param(name, array and cast(Any, node.ops.asarray(array.read(file))))
 
 
 def count_weight_bytes(path: Path) -> int:

@@ -132,7 +132,7 @@ class DiskVectors(BaseVectors):
         """A vector for each key, zeros if it is unknown. Only these rows reach the GPU."""
         return (self._ops or get_current_ops()).asarray(self._get_on_host(keys))
 
-    def _get_on_host(self, keys: Any) -> NDArray[numpy.float32]:
+    def _get_on_host(self, keys: Any) -> Any:
         keys = keys.tolist() if hasattr(keys, "tolist") else keys
         if self.mode == "floret":
             return self.read_words([self.strings.as_string(key) for key in keys])
@@ -201,15 +201,13 @@ class DiskVectors(BaseVectors):
         return _unpack, (contents, self.cache_bytes), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.strings, self.name = state["strings"], state["name"]
 
 
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """A folder that is removed at once. Files opened in it live on until they are closed."""
-    root = cache_root()
-    root.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(dir=cache_root(), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

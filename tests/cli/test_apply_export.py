@@ -76,7 +76,7 @@ def bounded(stock, tmp_path):
     return path
 
 
-def edit(model, section, **changes):
+def edit(model, section, /, **changes):
     config = load_config(model / "config.cfg")
     spacy.util.dot_to_object(config, section).update(changes)
     config.to_disk(model / "config.cfg", interpolate=False)
