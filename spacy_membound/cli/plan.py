@@ -25,6 +25,7 @@ def plan(
     gpu_id: GpuId = -1,
 ) -> None:
     """Predict training's memory, part by part, and its time, without allocating the model."""
+    from ..memory.measure import rss
     from ..pipeline.corpora import build_nlp, training_views
     from ..pipeline.initialize import plan_training
     from ..pipeline.state import state_of
@@ -32,7 +33,7 @@ def plan(
 
     set_up(code, gpu_id)
     nlp = build_nlp(read_config(config_path, ctx.args))
-    prepare_bytes = build_peak(state_of(nlp).budget)
+    floor, prepare_bytes = rss(), build_peak(state_of(nlp).budget)
     train, dev = training_views(nlp)
     if train is None:
         raise ConfigError(
@@ -40,6 +41,8 @@ def plan(
             f"Run: python -m spacy membound adapt-config {config_path} bounded.cfg",
         )
     made = plan_training(nlp, train.stats(), None if dev is None else dev.stats())
+    # Preparing leaves some memory behind in this process, which training won't have.
+    made = made.starting_from(floor)
     figures = made.to_json() | {"prepare_peak_bytes": prepare_bytes}
     text = json.dumps(figures, indent=2)
     if output is not None:

@@ -59,7 +59,7 @@ def survey_components(
     tiled = set(routes) | encoders
     # One component that the engine can't train takes the whole update down the general path.
     general = bool(trained - tiled or set(training.get("annotating_components", ())) - encoders)
-    components = []
+    components: list[Component] = []
     counted: set[str | None] = set()
     for name, pipe in pipes.items():
         is_classifier = isinstance(pipe, TextCategorizer)
@@ -77,12 +77,12 @@ def survey_components(
                 component = replace(component, tables=tuple(tables))
         if name not in tiled or (general and trained):
             block = config["components"].get(name, {}).get("model")
-            found = _probe(pipe, block, n_labels if is_classifier else None, vector_width)
+            probed = _probe(pipe, block, n_labels if is_classifier else None, vector_width)
             component = replace(
                 component,
-                tables=_tables(found.weights, component.allocated_bytes),
-                train_per_token=found.train_per_token if name in trained else 0,
-                predict_per_token=0 if name in tiled else found.predict_per_token,
+                tables=_tables(probed.weights, component.allocated_bytes),
+                train_per_token=probed.train_per_token if name in trained else 0,
+                predict_per_token=0 if name in tiled else probed.predict_per_token,
             )
         components.append(component)
     return tuple(components)

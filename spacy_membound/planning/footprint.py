@@ -14,8 +14,8 @@ INITIALIZE, TRAIN, EVALUATE, SAVE = PHASES = ("initialize", "train", "evaluate",
 _RUNNING = (TRAIN, EVALUATE, SAVE)
 
 # Code and buffers that the libraries first touch once the work begins, and each thread's share.
-_WARM_BYTES = 10 * MiB
-_THREAD_BYTES = 2 * MiB
+_WARM_BYTES = 5 * MiB
+_THREAD_BYTES = MiB
 _HANDLE_BYTES = 112
 # A pair of Docs with their words, as stock's readers make them.
 EXAMPLE_BYTES_PER_TOKEN = 487
@@ -23,7 +23,7 @@ EXAMPLE_BYTES_PER_TOKEN = 487
 _CHUNK_CELLS = 1 << 19
 _CHUNK_BYTES_PER_CELL = 24
 _SCORE_BYTES_PER_CELL = 10
-_SAVE_BYTES = 4 * MiB
+_SAVE_BYTES = 2 * MiB
 _LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader, with a lower max_tokens.'
 
 
@@ -173,10 +173,11 @@ def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     if per_token := general_bytes_per_token(work, training=False):
         longest = max(n_tokens, dev.max_length if dev else 0)
         yield _activations(work, "prediction", longest, per_token, (EVALUATE,))
-    if costs := [component.costs for component in work.components if component.costs]:
+    costs = [component.costs for component in work.components if component.costs]
+    # Evaluation reuses the buffers of training.
+    if costs and not training_costs(work):
         workspace = max(
-            (0 if training_costs(work) else c.fixed)
-            + settings.threads * c.predict_per_token * (settings.tile_size + c.tile_margin)
+            c.fixed + settings.threads * c.predict_per_token * (settings.tile_size + c.tile_margin)
             for c in costs
         )
         yield Part("tiles for prediction", workspace, _RUNNING, work.on_gpu)

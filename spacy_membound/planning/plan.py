@@ -1,7 +1,7 @@
 """The plan: settings that keep a workload inside a budget, and the peak that they lead to."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from spacy.language import Language
@@ -40,7 +40,7 @@ def make_plan(
     """Plan training, or with `train=None` prediction alone. No weights are allocated.
     `listed` says whether the training loop keeps a list of the examples."""
     work = survey(nlp, train, dev, listed=listed, on_gpu=budget.max_gpu_memory is not None)
-    return Plan(**vars(choose(work, budget)), budget=budget, work=work)
+    return Plan.of(work, budget)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,14 @@ class Plan(Choices):
 
     budget: Budget
     work: Workload = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, work: Workload, budget: Budget) -> "Plan":
+        return cls(**vars(choose(work, budget)), budget=budget, work=work)
+
+    def starting_from(self, floor: int) -> "Plan":
+        """The plan for a process that holds `floor` bytes to begin with."""
+        return self.of(replace(self.work, floor=floor), self.budget)
 
     @property
     def parts(self) -> list[Part]:
@@ -155,7 +163,7 @@ class Plan(Choices):
     def to_json(self) -> dict[str, Any]:
         """Sizes are in bytes. GPU figures are None on CPU, and times are None on GPU."""
         work, parts = self.work, self.parts
-        result = {
+        result: dict[str, Any] = {
             "version": 1,
             "fits": self.fits,
             "peak_bytes": self.peak_bytes,

@@ -58,7 +58,7 @@ def survey(
     config = nlp.config.interpolate()
     training = config.get("training", {})
     vectors, held = _vectors(nlp, config["initialize"].get("vectors") if train else None)
-    components = survey_components(nlp, config, train and train.labels, vectors.width)
+    components = survey_components(nlp, config, train.labels if train else None, vectors.width)
     held += sum(stats.index_bytes for stats in (train, dev) if stats)
     if not on_gpu and any(component.allocated_bytes for component in components):
         live = sum(4 * table.n_live for component in components for table in component.tables)
@@ -69,7 +69,7 @@ def survey(
         components=components,
         train=train,
         dev=dev,
-        batches=train and read_batches(training, train),
+        batches=read_batches(training, train) if train else None,
         vectors=vectors,
         training=training,
         listed=listed,
