@@ -1,0 +1,28 @@
+"""A limit on training time, for stock's loop and ours. accuracy.py loads it with `--code`."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import spacy
+
+
+def limited(batcher: dict[str, Any], seconds: float) -> dict[str, Any]:
+    """The config block that puts a limit on another batcher's block."""
+    return {"@batchers": "benchmarks.until.v1", "seconds": seconds, "batcher": batcher}
+
+
+@spacy.registry.batchers("benchmarks.until.v1")
+def until(seconds: float, batcher: Callable) -> Callable:
+    """Another batcher's batches, until `seconds` after the first of them."""
+    deadline = None
+
+    def batch(examples: Iterable) -> Iterator[list]:
+        nonlocal deadline
+        for examples_of_batch in batcher(examples):
+            deadline = deadline or time.monotonic() + seconds
+            if time.monotonic() > deadline:
+                return
+            yield examples_of_batch
+
+    return batch

@@ -1,0 +1,122 @@
+"""Training tokens a second: the linear preset, stock's bag of words, and fastText.
+
+All start from prepared data, and leave out start-up and evaluation. Ours and stock's run
+`python -m spacy train` with the configs that their init commands write. fastText has the same
+bigrams as the preset, and all cores. Run it on an otherwise idle machine.
+"""
+
+import argparse
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import floret
+import srsly
+from spacy.cli.init_config import init_config
+from thinc.api import Config
+
+from spacy_membound.pipeline.starter import starter_config
+
+from .accuracy_peers import fasttext_line
+from .commands import cold_cache, edit_config, spacy_command
+from .measure import ROOT, measure, print_table, save_result, work_dir
+from .synthetic import write_corpus
+
+
+class Case(NamedTuple):
+    length: int
+    n_labels: int
+    n_docs: int
+    # Stock's speed doesn't depend on the corpus's size, so it gets a smaller one.
+    n_stock_docs: int
+
+
+CASES = [Case(2000, 13, 1000, 200), Case(250, 4, 8000, 800), Case(30, 4, 20000, 4000)]
+QUICK_CASES = [Case(250, 4, 200, 20)]
+EPOCHS = 10
+# fastText's default, and the size that its authors use for classification.
+FASTTEXT_DIMS = (100, 10)
+
+
+def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float:
+    """Seconds from the end of the first step, which is all that evaluates, to that of the last."""
+    path, log = work / "config.cfg", work / "steps.json"
+    config.to_disk(path, interpolate=False)
+    changes = {
+        "paths.train": train,
+        "paths.dev": work / "dev.spacy",
+        "training.max_epochs": epochs,
+        "training.patience": 0,
+        "training.eval_frequency": 10**9,
+        "training.logger": {
+            "@loggers": "benchmarks.TimingLogger.v1",
+            "path": str(log),
+            "logger": config["training"]["logger"],
+        },
+    }
+    edit_config(path, path, changes)
+    command = spacy_command("train", path, "--code", ROOT / "benchmarks" / "timing.py")
+    measure(command, env=cold_cache(work / "cache"), interval=0.5).check()
+    steps = json.loads(log.read_text())["steps"]
+    return steps[-1]["time"] - steps[0]["time"]
+
+
+def time_fasttext_epoch(path: Path, dim: int) -> float:
+    """From the difference between two runs, which leaves out its dictionary and its table."""
+    seconds = []
+    for epochs in (1, 5):
+        start = time.perf_counter()
+        floret.train_supervised(
+            str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
+        )
+        seconds.append(time.perf_counter() - start)
+    return (seconds[1] - seconds[0]) / 4
+
+
+def run_case(case: Case, work: Path) -> dict[str, Any]:
+    shape = {"length": case.length, "n_labels": case.n_labels}
+    train = write_corpus(work / "train.jsonl", n_docs=case.n_docs, **shape)
+    small = write_corpus(work / "small.spacy", n_docs=case.n_stock_docs, **shape)
+    write_corpus(work / "dev.spacy", n_docs=case.n_labels, seed=1, **shape)
+    lines = work / "fasttext.txt"
+    with lines.open("w", encoding="utf8") as file:
+        for record in srsly.read_jsonl(train):
+            file.write(f"__label__{record['label']} {fasttext_line(record['text'])}\n")
+    n_tokens = case.n_docs * case.length
+    stock = init_config(lang="en", pipeline=["textcat"], optimize="efficiency")
+    ours = starter_config("linear", max_memory="512MiB")
+    return {
+        **case._asdict(),
+        "linear": EPOCHS * n_tokens / time_spacy(ours, train, work, epochs=EPOCHS),
+        "stock": 2 * case.n_stock_docs * case.length / time_spacy(stock, small, work, epochs=2),
+        "fasttext": {dim: n_tokens / time_fasttext_epoch(lines, dim) for dim in FASTTEXT_DIMS},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a smoke run; writes no result")
+    args = parser.parse_args()
+    work = work_dir("linear_speed")
+    results = [run_case(case, work) for case in (QUICK_CASES if args.quick else CASES)]
+    peers = ["Stock bag of words", *(f"fastText, dim {dim}" for dim in FASTTEXT_DIMS)]
+    rows = [
+        [
+            f"{result['length']:,}-token documents, {result['n_labels']} labels",
+            f"{result['linear']:,.0f}",
+            *(
+                f"{speed:,.0f} ({result['linear'] / speed:.1f}x)"
+                for speed in (result["stock"], *result["fasttext"].values())
+            ),
+        ]
+        for result in results
+    ]
+    print_table(["Tokens a second (ours over theirs)", "linear preset", *peers], rows)
+    if not args.quick:
+        save_result("linear_speed", {"cases": results})
+
+
+if __name__ == "__main__":
+    main()
