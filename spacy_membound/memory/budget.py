@@ -1,6 +1,6 @@
 """The limits that one run works within."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import ConfigError
@@ -20,6 +20,9 @@ class Budget:
     max_memory: int
     max_gpu_memory: int | None
     threads: int
+    # The resident bytes that the machine or container allows, and that `ulimit -v` does.
+    host_limit: int | None = field(default=None, compare=False)
+    mappable: int | None = field(default=None, compare=False)
 
     @classmethod
     def resolve(
@@ -43,14 +46,25 @@ class Budget:
             threads = limits.usable_cores(root)
             if mappable is not None:
                 threads = max(1, min(threads, mappable // 4 // limits.THREAD_ADDRESS_SPACE))
-        if mappable is not None:
-            host = min(host, max(mappable - threads * limits.THREAD_ADDRESS_SPACE, mappable // 2))
-        host = _share(host, HOST_SHARE) if _is_auto(max_memory) else parse_bytes(max_memory)
-        return cls(host, _resolve_gpu(max_gpu_memory), threads)
+        if _is_auto(max_memory):
+            max_memory = _share(min(host, _beside_threads(mappable, threads) or host), HOST_SHARE)
+        return cls(parse_bytes(max_memory), _resolve_gpu(max_gpu_memory), threads, host, mappable)
+
+    @property
+    def attainable(self) -> int:
+        """`max_memory`, or less if the machine won't give that much."""
+        bounds = (self.max_memory, self.host_limit, _beside_threads(self.mappable, self.threads))
+        return min(bound for bound in bounds if bound)
 
     def headroom(self) -> int:
         """The bytes that this process may still take."""
         return self.max_memory - rss()
+
+
+def _beside_threads(mappable: int | None, threads: int) -> int | None:
+    if mappable is None:
+        return None
+    return max(mappable - threads * limits.THREAD_ADDRESS_SPACE, mappable // 2)
 
 
 def _resolve_gpu(size: str | int) -> int | None:

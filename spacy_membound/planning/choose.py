@@ -113,6 +113,7 @@ def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
 
 def _spend_the_rest(work: Workload, budget: Budget, choices: Choices) -> Choices:
     """In order of the speed that a byte buys."""
+    budget = replace(budget, max_memory=budget.attainable)
     cache = min(4 * work.vectors.rows * work.vectors.width, _VECTOR_CACHE_BYTES)
     wishes = [
         ("vector_cache_bytes", _halvings(cache // 4, 1)),

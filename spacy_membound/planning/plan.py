@@ -87,8 +87,26 @@ class Plan(Choices):
     def check(self) -> None:
         """Refuse training that doesn't fit. Prediction goes ahead with the smallest settings,
         since the process may be over the budget through no fault of the pipeline's."""
-        if self.work.train is not None and not self.fits:
+        if self.work.train is None:
+            return
+        if not self.fits:
             raise self.refusal()
+        # Weights that are never touched take no memory, but they do take address space.
+        untouched = sum(
+            4 * (table.n_weights - table.n_live) * (3 + self.work.averages if part.trained else 1)
+            for part in self.work.components
+            for table in part.tables
+        )
+        for needed, allowed, source in [
+            (self.peak_bytes, self.budget.host_limit, "this machine or container"),
+            (self.peak_bytes + untouched, self.budget.mappable, "ulimit -v"),
+        ]:
+            if allowed is not None and needed > allowed:
+                raise BudgetError(
+                    f"Training needs {format_bytes(needed)}, but {source} leaves room for only "
+                    f"{format_bytes(allowed)}, whatever max_memory says.",
+                    'Raise that limit, or set max_memory = "auto" to see what would fit.',
+                )
 
     def refusal(self) -> BudgetError:
         """Why it doesn't fit, and what would."""
