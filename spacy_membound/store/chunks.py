@@ -5,7 +5,7 @@ every word. Here frequent chunks stay, the rest are forgotten, and so are their 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, chain, filterfalse, pairwise
 
 import numpy
@@ -14,7 +14,17 @@ from spacy.attrs import IDS
 
 from .arrays import ArrayTokens
 from .rules import Rules
-from .words import NORM, ORTH, SPACY, WordTable, describe_words, word_keys
+from .words import (
+    NORM,
+    ORTH,
+    SPACY,
+    Rows,
+    WordTable,
+    describe_words,
+    is_plain,
+    string_id,
+    word_keys,
+)
 
 # Chunks or words held before the less used half is forgotten.
 CAPACITY = 60_000
@@ -44,7 +54,8 @@ class ChunkTokenizer:
         for left, right in joints:
             self._joins[self._kinds[left], self._kinds[right]] = True
 
-        self._codes: dict[str, bytes] = {}
+        # A chunk's codes, as Latin-1: strings join several times as fast as bytes.
+        self._codes: dict[str, str] = {}
         self._chars = 0
         self._table = WordTable()
         self._ids: dict[int, int] = {}
@@ -70,8 +81,8 @@ class ChunkTokenizer:
         if new:
             self._learn(new)
         find = self._codes.__getitem__
-        encoded = [b"".join(map(find, chunks)) for chunks in chunked]
-        codes = numpy.frombuffer(b"".join(encoded), dtype=_CODE)
+        encoded = ["".join(map(find, chunks)) for chunks in chunked]
+        codes = numpy.frombuffer("".join(encoded).encode("latin1"), dtype=_CODE)
         return codes, [len(data) // _CODE.itemsize for data in encoded]
 
     def _merge_joints(self, chunked: list[list[str]], codes: NDArray[numpy.uint32]) -> bool:
@@ -95,15 +106,31 @@ class ChunkTokenizer:
         return bool(runs)
 
     def _learn(self, chunks: set[str]) -> None:
-        # Whitespace at either end would run into the separator.
-        alone = {c for c in chunks if c[0].isspace() or c.removesuffix(" ")[-1].isspace()}
-        for chunk in alone:
-            self._tokenize([chunk])
-        if len(alone) < len(chunks):
-            self._tokenize(list(chunks - alone))
+        plain, words, others = [], [], []
+        shortcut, special = self.rules.keeps_plain_words, self.rules.special_cases
+        for chunk in chunks:
+            word = chunk.removesuffix(" ")
+            if shortcut and is_plain(word) and word not in special:
+                plain.append(chunk)
+                words.append(word)
+            elif chunk[0].isspace() or word[-1].isspace():
+                # Its whitespace would run into the separator.
+                self._tokenize([chunk])
+            else:
+                others.append(chunk)
+        if others:
+            self._tokenize(others)
+        if plain:
+            array = numpy.zeros((len(words), 2), dtype=numpy.uint64)
+            array[:, 0] = list(map(string_id, words))
+            spaces = numpy.array([chunk[-1] == " " for chunk in plain], dtype=_CODE)
+            codes = (self._number(array, words.__getitem__) << _SHIFT) | _OPENS_CHUNK | spaces
+            self._remember(plain, codes, numpy.arange(len(plain)))
 
     def _tokenize(self, chunks: list[str]) -> None:
         """Cache the chunks, with one call of the tokenizer."""
+        if len(self._tokenizer.vocab) > self.capacity // 2:
+            self._tokenizer = self.rules.tokenizer()
         text = self._separator.join(chunks)
         array = self._tokenizer(text).to_array([ORTH, NORM, SPACY, IDS["IDX"]])
         offsets = numpy.array([0, *accumulate(len(c) + 1 for c in chunks[:-1])], numpy.uint64)
@@ -113,17 +140,20 @@ class ChunkTokenizer:
         array = array[wanted]
         opening -= numpy.arange(len(chunks))
 
-        codes = (self._number(array) << _SHIFT) | array[:, 2].astype(_CODE)
+        strings = self._tokenizer.vocab.strings
+        ids = self._number(array, lambda i: strings[array.item(i, 0)])
+        codes = (ids << _SHIFT) | array[:, 2].astype(_CODE)
         codes[opening] |= _OPENS_CHUNK
         self._remember(chunks, codes, opening)
 
-    def _number(self, array: NDArray[numpy.uint64]) -> NDArray[numpy.uint32]:
-        """Word ids for rows that start with ORTH and NORM. New words join the table."""
+    def _number(self, array: Rows, spell: Callable[[int], str]) -> NDArray[numpy.uint32]:
+        """Word ids for rows that start with ORTH and a special case's NORM or 0. New words
+        join the table, and `spell` gives the text of the row."""
         keys = word_keys(array).tolist()
         new = {key: i for i, key in enumerate(keys) if key not in self._ids}
         if new:
-            orths, norms = array[list(new.values()), :2].T
-            texts = list(map(self._tokenizer.vocab.strings.__getitem__, orths.tolist()))
+            norms = array[list(new.values()), 1]
+            texts = list(map(spell, new.values()))
             rows = describe_words(texts, self.rules.getters)
             numpy.copyto(rows[:, 1], norms, where=norms != 0)
             start = len(self._table)
@@ -138,7 +168,7 @@ class ChunkTokenizer:
     def _remember(
         self, chunks: list[str], codes: NDArray[numpy.uint32], opening: NDArray[numpy.intp]
     ) -> None:
-        data = codes.tobytes()
+        data = codes.tobytes().decode("latin1")
         bounds = pairwise([*(opening * _CODE.itemsize).tolist(), len(data)])
         self._codes.update(zip(chunks, [data[start:stop] for start, stop in bounds]))
         self._chars += sum(map(len, chunks))
@@ -147,7 +177,7 @@ class ChunkTokenizer:
         """Keep the chunks whose rarest word was used most. Tokens already given out keep
         the old table."""
         chunks = list(self._codes)
-        codes = numpy.frombuffer(b"".join(self._codes.values()), dtype=_CODE)
+        codes = numpy.frombuffer("".join(self._codes.values()).encode("latin1"), dtype=_CODE)
         opening = numpy.flatnonzero(codes & _OPENS_CHUNK)
         sizes = numpy.diff(opening, append=len(codes))
         uses = numpy.minimum.reduceat(self._uses[codes >> _SHIFT], opening)
@@ -158,7 +188,7 @@ class ChunkTokenizer:
         kept[order[numpy.cumsum(costs[order]) <= self.capacity // 2]] = True
 
         codes = codes[numpy.repeat(kept, sizes)]
-        old_ids = numpy.unique(codes >> _SHIFT)
+        old_ids = numpy.flatnonzero(numpy.bincount(codes >> _SHIFT))
         keys = numpy.fromiter(self._ids, numpy.uint64, len(self._ids))[old_ids]
         self._table, ids = self._table.subset(codes >> _SHIFT)
         self._kind, self._uses = self._kind[old_ids], self._uses[old_ids] / 2
@@ -169,4 +199,3 @@ class ChunkTokenizer:
             (ids << _SHIFT) | (codes & (_SPACE | _OPENS_CHUNK)),
             numpy.flatnonzero(codes & _OPENS_CHUNK),
         )
-        self._tokenizer = self.rules.tokenizer()

@@ -89,7 +89,7 @@ class Column(Output):
 
     def __init__(self, path: Path, typecode: str) -> None:
         super().__init__(path)
-        self.values = array(typecode)
+        self.values: Any = array(typecode)
         self.append = self.values.append
         self.extend = self.values.extend
         self._flushed = 0

@@ -7,6 +7,7 @@ neighbour, and only where two tokens that are adjacent in a special case meet.
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,15 +19,18 @@ from spacy.tokenizer import Tokenizer
 from spacy.util import add_lookups
 from spacy.vocab import Vocab
 
-from .words import NORM, ORTH, STORED_ATTRS, Getters
+from ..compat.patterns import may_match_letters
+from .words import NORM, ORTH, STORED_ATTRS, Getters, is_plain
 
-MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+_SPLITTERS = ("prefix_search", "suffix_search", "infix_finditer")
+MATCHERS = (*_SPLITTERS, "token_match", "url_match")
 _AFTER_SPACE = re.compile(r"\s(?=\S)")
 
 
 def lexical_getters(vocab: Vocab) -> Getters:
     """The functions that give a word its stored attributes."""
-    getters = {a: get for a, get in vocab.lex_attr_getters.items() if a in STORED_ATTRS}
+    every = vocab.lex_attr_getters  # type: ignore[attr-defined]
+    getters = {attr: getter for attr, getter in every.items() if attr in STORED_ATTRS}
     if NORM in getters and vocab.lookups.has_table("lexeme_norm"):
         # Setting a lexeme's norm fills the table without telling the getter.
         getters[NORM] = add_lookups(getters[NORM], vocab.lookups.get_table("lexeme_norm"))
@@ -62,13 +66,30 @@ class Rules:
         """A copy on a vocab of its own, which computes no attributes. A token's NORM is
         0 unless a special case sets it."""
         return Tokenizer(
-            Vocab(), self.special_cases, faster_heuristics=self.faster_heuristics, **self.matchers
+            Vocab(), self.special_cases, faster_heuristics=self.faster_heuristics, **self._quick()
         )
+
+    @cached_property
+    def keeps_plain_words(self) -> bool:
+        """Whether it is certain that only a special case can split a word of ASCII letters."""
+        splitters = filter(None, map(self.matchers.get, _SPLITTERS))
+        patterns = [getattr(splitter, "__self__", None) for splitter in splitters]
+        return all(isinstance(p, re.Pattern) and not may_match_letters(p) for p in patterns)
+
+    def _quick(self) -> dict[str, Any]:
+        """The matchers, spared the words that they can't split."""
+        if not self.keeps_plain_words:
+            return self.matchers
+        nothing = dict(zip(_SPLITTERS, (None, None, ())))
+        return {
+            name: _unless_plain(matcher, nothing[name]) if matcher and name in nothing else matcher
+            for name, matcher in self.matchers.items()
+        }
 
     @cached_property
     def patterns(self) -> dict[str, list[str]]:
         """The tokens by which the second pass would recognise each special case."""
-        plain = Tokenizer(Vocab(), **self.matchers)
+        plain = Tokenizer(Vocab(), **self._quick())
         return {text: [token.text for token in plain(text)] for text in self.special_cases}
 
     @cached_property
@@ -106,6 +127,10 @@ class Rules:
             text.startswith(right, at) and text.endswith((left, left + " "), 0, at)
             for left, right in self.joints
         )
+
+
+def _unless_plain(matcher: Callable[[str], Any], nothing: Any) -> Callable[[str], Any]:
+    return lambda text: nothing if is_plain(text) else matcher(text)
 
 
 def cut_at_spaces(text: str, size: int) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 from spacy.attrs import IDS
+from spacy.lang import lex_attrs
 from spacy.strings import StringStore
 from spacy.tokens import Doc
 
@@ -30,26 +31,50 @@ _FLAG_BITS = numpy.array([1 << flag for flag in FLAGS], dtype=numpy.uint64)
 _HALF = numpy.uint64(32)
 _ODD = numpy.uint64(0x9E3779B97F4A7C15)
 # Looking a string up gives its id, reserved symbols included, and stores nothing.
-_string_id = StringStore().__getitem__
+string_id: Callable[[str], int] = StringStore().__getitem__  # type: ignore[assignment]
+# spaCy's getters that give every plain word the same answer.
+_SAME_FOR_PLAIN = [
+    getattr(lex_attrs, name)
+    for name in (
+        *("is_alpha", "is_ascii", "is_bracket", "is_currency", "is_digit", "is_left_punct"),
+        *("is_punct", "is_quote", "is_right_punct", "is_space", "like_email", "like_url"),
+    )
+]
+
+
+def is_plain(word: str) -> bool:
+    """Whether it is ASCII letters and nothing else, as most new words are."""
+    return word.isascii() and word.isalpha()
 
 
 def describe_words(words: Sequence[str], getters: Getters) -> Rows:
     """The rows that a vocab with these `lex_attr_getters` would give the words."""
     rows = numpy.zeros((len(words), WIDTH), dtype=numpy.uint64)
-    rows[:, 0] = list(map(_string_id, words))
+    rows[:, 0] = list(map(string_id, words))
     for column, attr in enumerate(HASHED[1:], 1):
         if attr in getters:
             values = map(getters[attr], words)
-            rows[:, column] = [_string_id(v) if isinstance(v, str) else v or 0 for v in values]
-    flags = [list(map(getters[f], words)) if f in getters else [0] * len(words) for f in FLAGS]
+            rows[:, column] = [string_id(v) if isinstance(v, str) else v or 0 for v in values]
+    places = [i for i, word in enumerate(words) if not is_plain(word)]
+    others = [words[i] for i in places]
+    flags = numpy.zeros((len(FLAGS), len(words)), dtype=bool)
+    for row, getter in zip(flags, map(getters.get, FLAGS)):
+        if getter is None:
+            continue
+        if getter in _SAME_FOR_PLAIN:
+            row[:] = getter("a")
+            if places:
+                row[places] = list(map(getter, others))
+        else:
+            row[:] = list(map(getter, words))
     lengths = numpy.array(list(map(len, words)), dtype=numpy.uint64)
-    rows[:, -1] = (_FLAG_BITS @ numpy.array(flags, dtype=bool)) | (lengths << _HALF)
+    rows[:, -1] = (_FLAG_BITS @ flags) | (lengths << _HALF)
     return rows
 
 
 def describe_doc(doc: Doc) -> Rows:
     """A row for each token."""
-    array = doc.to_array([*HASHED, LENGTH, *FLAGS])
+    array: Any = doc.to_array([*HASHED, LENGTH, *FLAGS])
     rows = array[:, :WIDTH].copy()
     rows[:, -1] = (rows[:, -1] << _HALF) | (array[:, WIDTH:] @ _FLAG_BITS)
     return rows
