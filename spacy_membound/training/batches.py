@@ -19,7 +19,7 @@ from .randomness import get_random_state, set_random_state
 Reader = Callable[[Language], Iterable[Example]]
 
 
-def skip(values: Iterator[Any], n: int) -> None:
+def _skip(values: Iterator[Any], n: int) -> None:
     deque(islice(values, n), maxlen=0)
 
 
@@ -108,10 +108,10 @@ class Batches:
             # batch_by_memory's size follows the budget, which may be another one now.
             self._batcher.size = position["size"]
         for name, draws in self._epoch_start["draws"].items():
-            skip(self._schedules[name], draws)
+            _skip(self._schedules[name], draws)
         set_random_state(self._epoch_start["random"])
         self._batches = self._open_epoch()
-        skip(self._batches, self._taken)
+        _skip(self._batches, self._taken)
 
     def _open_epoch(self) -> Iterator[list[Example]]:
         if self._examples is not None:

@@ -82,7 +82,7 @@ class Loop:
             session.training["before_update"](
                 session.nlp, {"step": step, "epoch": self._batches.epoch}
             )
-        self._trainer.update(batch, next(session.dropouts), progress.losses)
+        self._trainer.update(batch, session.training["dropout"], progress.losses)
         session.optimizer.step_schedules()
         progress.step = step
         progress.words += sum(map(len, batch))

@@ -15,7 +15,7 @@ from ..errors import BudgetError
 from ..memory.monitor import MONITOR
 from ..memory.release import OUT_OF_MEMORY
 from ..pipeline.saving import writing
-from .batches import Batches, skip
+from .batches import Batches
 from .checkpoint import Checkpoint, write_checkpoint
 from .folder import STAMP, RunFolder, stamp
 from .progress import Progress
@@ -86,7 +86,6 @@ class Saver:
         folder.keep_only([step for step in folder.steps() if step <= progress.step])
         for _ in range(progress.step + 1 if optimizer.schedules else 0):
             optimizer.step_schedules()
-        skip(self.session.dropouts, progress.step + 1)
         self.batches.seek(checkpoint.state["position"])
         set_random_state(checkpoint.state["random"])
         self._mark(progress)

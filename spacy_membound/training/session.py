@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any, Protocol
 
 from spacy.language import Language
@@ -49,11 +48,6 @@ class Session:
     @property
     def optimizer(self) -> Optimizer:
         return self.training["optimizer"]
-
-    @cached_property
-    def dropouts(self) -> Iterator[float]:
-        dropout = self.training["dropout"]
-        return repeat(float(dropout)) if isinstance(dropout, int | float) else iter(dropout)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

@@ -26,7 +26,7 @@ def schedule(start, stop, compound):
 
 # Everything that has a state of its own. An epoch takes about a dozen steps.
 STATEFUL = {
-    "training.dropout": schedule(0.3, 0.1, 0.98),
+    "training.dropout": 0.2,
     "training.optimizer.learn_rate": schedule(0.02, 0.001, 0.97),
     "training.optimizer.use_averages": True,
     "training.batcher": {

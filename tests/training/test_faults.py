@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import sys
+import threading
 from contextlib import contextmanager
 from zipfile import ZipFile
 
@@ -18,7 +19,7 @@ watchers = []
 
 
 def audit(event, args):
-    if watchers and event in OPERATIONS:
+    if watchers and event in OPERATIONS and threading.current_thread() is threading.main_thread():
         watcher = watchers.pop()
         try:
             watcher(event, args)

@@ -161,6 +161,33 @@ def test_another_budget_keeps_the_batches(data, tmp_path, crash, monkeypatch):
     assert_same_models(tmp_path / "out", tmp_path / "whole")
 
 
+def test_another_budget_keeps_the_model_that_the_first_chose(data, tmp_path, crash, monkeypatch):
+    config = run_config(data, **CASES["linear"])
+    with monkeypatch.context() as tight:
+        tight.setattr(
+            "spacy_membound.pipeline.initialize.choose_form",
+            lambda *args, **kwargs: {"length": 64, "rank": 2},
+        )
+        train(config, tmp_path / "whole")
+        crash(7, config, tmp_path / "out")
+    train(config, tmp_path / "out", resume=True)
+    assert_same_models(tmp_path / "out", tmp_path / "whole")
+
+
+def test_sourced_and_frozen_components_resume(data, whole, tmp_path, crash):
+    source = {"source": str(whole / "model-last")}
+    changes = {
+        "components": {"tok2vec": dict(source), "textcat": dict(source)},
+        "training.frozen_components": ["tok2vec"],
+        "training.annotating_components": ["tok2vec"],
+    }
+    config = run_config(data, **changes)
+    train(config, tmp_path / "whole")
+    crash(7, config, tmp_path / "out")
+    train(config, tmp_path / "out", resume=True)
+    assert_same_models(tmp_path / "out", tmp_path / "whole")
+
+
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_signal_saves_the_step_in_hand(name, data, whole, tmp_path, monkeypatch):
     handler = signal.getsignal(getattr(signal, name))
@@ -194,7 +221,7 @@ def test_a_signal_cuts_an_evaluation_short(data, tmp_path):
     [
         ("components.tok2vec.model.encode.depth", 3, "encode.depth was 2, and is now 3"),
         ("training.optimizer.learn_rate", 0.5, "learn_rate was 0.01, and is now 0.5"),
-        ("corpora.train.limit", 9, "corpora.train.limit was not set, and is now 9"),
+        ("corpora.train.limit", 9, "corpora.train.limit was 0, and is now 9"),
     ],
 )
 def test_a_changed_setting_is_refused_by_name(name, value, said, data, whole, tmp_path):
