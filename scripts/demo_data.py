@@ -11,6 +11,7 @@ import random
 from pathlib import Path
 from typing import Any
 
+from spacy_membound.atomic import replace_file
 from spacy_membound.compat.optional import require
 
 CUTS = [1861, 1913, 1961]
@@ -41,13 +42,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="folder for train, dev and test.jsonl")
     parser.add_argument("--seed", type=int, default=0, help="chooses the presidents held out")
+    parser.add_argument(
+        "--if-used", nargs="+", type=Path, help="write only if one of these is a missing demo file"
+    )
     args = parser.parse_args()
+    files = [args.output / f"{name}.jsonl" for name in ("train", "dev", "test")]
+    if args.if_used and not any(path in files and not path.exists() for path in args.if_used):
+        return
     args.output.mkdir(parents=True, exist_ok=True)
     for name, records in split_addresses(args.seed).items():
         path = args.output / f"{name}.jsonl"
-        content = "".join(json.dumps(record) + "\n" for record in records).encode()
-        if not path.exists() or path.read_bytes() != content:
-            path.write_bytes(content)
+        if args.if_used and path.exists():
+            continue
+        with replace_file(path) as draft:
+            draft.write_text("".join(json.dumps(record) + "\n" for record in records))
         print(f"{path}: {len(records)} addresses")
 
 

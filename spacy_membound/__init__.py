@@ -1,6 +1,22 @@
 """Train spaCy text classifiers on long documents inside one memory budget."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .errors import BudgetError, ConfigError, DataError, MemboundError
 
+if TYPE_CHECKING:
+    from .pipeline.classify import classify
+    from .pipeline.loading import load_bounded
+
 __version__ = "0.1.0"
-__all__ = ["BudgetError", "ConfigError", "DataError", "MemboundError"]
+__all__ = ["BudgetError", "ConfigError", "DataError", "MemboundError", "classify", "load_bounded"]
+
+# Imported on first use, since every `python -m spacy` command imports this package.
+_LAZY = {"classify": ".pipeline.classify", "load_bounded": ".pipeline.loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name], __name__), name)

@@ -14,7 +14,6 @@ from thinc.api import Optimizer
 from ..compat.language import default_optimizer, with_components
 from ..corpus.handle import Handle
 from ..memory.monitor import MONITOR
-from ..memory.release import release
 from ..store.tokenizer import tokenize_long
 from .evaluate import evaluate
 from .initialize import initialize
@@ -98,6 +97,7 @@ class BoundedLanguage(Language):
         first = next(examples, None)
         examples = chain([] if first is None else [first], examples)
         layout = self.membound.layout
+        self.membound.release()
         with MONITOR.phase("evaluate"):
             if layout.routes and (isinstance(first, Handle) or not layout.others):
                 scores = evaluate(self, examples, **options)
@@ -106,8 +106,14 @@ class BoundedLanguage(Language):
                 scores = super().evaluate(
                     examples, batch_size=batch_size, component_cfg=component_cfg, **options
                 )
-        release()
+        self.membound.release()
         return scores
+
+    def replace_listeners(
+        self, tok2vec_name: str, pipe_name: str, listeners: Iterable[str]
+    ) -> None:
+        super().replace_listeners(tok2vec_name, pipe_name, listeners)
+        self.membound.forget_layout()
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         with MONITOR.phase("save"):

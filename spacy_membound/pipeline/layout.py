@@ -7,7 +7,7 @@ from spacy.language import Language
 from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer, Tok2Vec
 
 from ..corpus.roles import is_classifier_part
-from ..engine.routing import Route, route
+from ..engine.routing import route
 from ..store.store import STORED_ATTRS
 from .corpora import classifiers
 
@@ -29,7 +29,7 @@ class Layout:
     def __init__(self, nlp: Language) -> None:
         self.signature = signature(nlp)
         self.pipes: dict[str, Any] = dict(nlp.pipeline)
-        self.routes = {name: _route(nlp, name, pipe) for name, pipe in classifiers(nlp)}
+        self.routes = {name: route(nlp, name) for name, _ in classifiers(nlp)}
         # Components that are neither a classifier nor an encoder. They need real Docs.
         self.others = [
             name
@@ -58,9 +58,3 @@ class Layout:
             if name not in encoders:
                 return f'the component "{name}" annotates during training'
         return None
-
-
-def _route(nlp: Language, name: str, pipe: TextCategorizer) -> Route:
-    if type(pipe) in STOCK_CLASSIFIERS:
-        return route(nlp, name)
-    return Route(engine=None, reason=f"{type(pipe).__name__} is a custom class", encoder=None)

@@ -10,6 +10,7 @@ from spacy.language import Language
 from ..corpus.batchers import PLANNED_TOKENS
 from ..corpus.policy import Policy
 from ..corpus.roles import reader_block
+from ..engine.buffers import free_buffers
 from ..errors import BudgetError
 from ..memory.budget import Budget
 from ..memory.release import OUT_OF_MEMORY, cap_gpu, release
@@ -80,6 +81,15 @@ class State:
             vocab.vectors.cache_bytes = plan.vector_cache_bytes
         return plan
 
+    def forget_layout(self) -> None:
+        self._layout = None
+
+    def release(self) -> None:
+        """Give back all working memory: the engine's buffers, then the pools beneath them."""
+        self.examples_since_release = 0
+        free_buffers()
+        release()
+
     def retry(self, work: Callable[[], T], doing: str) -> T:
         """Call `work` until it has enough memory, with a smaller plan each time. It must read
         `self.plan` afresh, and leave nothing behind when it fails."""
@@ -90,7 +100,7 @@ class State:
             except OUT_OF_MEMORY:
                 failures += 1
             # Out here the traceback is gone, and with it the failed attempt's arrays.
-            release()
+            self.release()
             if failures > 1 and not self._shrink():
                 raise BudgetError(
                     f"Ran out of memory while {doing}, even in the smallest pieces.",

@@ -15,7 +15,6 @@ from ..compat.language import example_targets
 from ..corpus.handle import Handle
 from ..engine.gradients import Gradients
 from ..engine.optimizer import finish_update
-from ..memory.release import release
 from ..store.tokens import DocTokens, Tokens
 from .initialize import plan_training, survey
 from .micro_batches import update_in_micro_batches
@@ -90,8 +89,7 @@ def update(
     # Stock's loop tells no one when an epoch ends, so count one out.
     state.examples_since_release += len(examples)
     if state.examples_since_release >= max(state.train_stats.n_examples, 100):
-        state.examples_since_release = 0
-        release()
+        state.release()
     return losses
 
 

@@ -100,7 +100,7 @@ def test_another_listener_still_trains_and_predicts(data):
     assert_close([ours], scores([stock]))
 
 
-@Language.component("tests.reads_tensor")
+@Language.component("tests_reads_tensor")
 def reads_tensor(doc):
     doc.user_data["shape"] = doc.tensor.shape
     return doc
@@ -109,7 +109,7 @@ def reads_tensor(doc):
 def test_the_tensor_is_computed_only_if_something_may_read_it(data):
     ours, _ = make_twins(data)
     assert ours("a b c").tensor.size == 0
-    ours.add_pipe("tests.reads_tensor")
+    ours.add_pipe("tests_reads_tensor")
     assert ours("a b c").user_data["shape"] == (3, 16)
 
 
