@@ -39,6 +39,8 @@ _CHUNK_TOKENS = 65_536
 _MAX_BATCH_TOKENS = 131_072
 _VECTOR_CACHE_BYTES = 32 * MiB
 _SCORE_BYTES = 16 * MiB
+# The floor varies by up to this, with whether the process has just built a store.
+_FLOOR_NOISE = 32 * MiB
 # An unusual floor is counted in steps of this, so that it is the same from run to run.
 _FLOOR_STEP = 64 * MiB
 # Activations are kept for documents up to this many times the mean length. Rarer, longer ones
@@ -55,7 +57,8 @@ def fits(work: Workload, choices: Choices, budget: Budget, floor: int) -> bool:
 
 def steady_floor(work: Workload) -> int:
     """The floor without its noise: the usual one, unless the process holds much more."""
-    return work.usual_floor + max(work.floor - work.usual_floor, 0) // _FLOOR_STEP * _FLOOR_STEP
+    steps = max(work.floor - work.usual_floor, 0) // _FLOOR_STEP
+    return work.usual_floor + _FLOOR_NOISE + steps * _FLOOR_STEP
 
 
 def spare_bytes(work: Workload, budget: Budget) -> int:
@@ -67,12 +70,12 @@ def spare_bytes(work: Workload, budget: Budget) -> int:
             for component in work.components
         ),
         # A model's form must not depend on which loop trains it.
-        listed=True,
+        listed=work.training.get("max_epochs") != -1,
     )
     choices = replace(
         SMALLEST,
         settings=replace(SMALLEST.settings, tile_size=_CPU_TILE),
-        predict_tokens=_CHUNK_TOKENS,
+        predict_tokens=_largest_chunk(work),
     )
     taken = peak(list_parts(bare, choices, steady_floor(work)))
     return max(int(FILL * budget.max_memory) - taken, 0)
@@ -80,9 +83,10 @@ def spare_bytes(work: Workload, budget: Budget) -> int:
 
 def choose(work: Workload, budget: Budget) -> Choices:
     """The fastest choices that fit, or the smallest if none do."""
-    choices = _choose_sizes(work, budget, steady_floor(work))
+    # Without the list of examples, so that `spacy train` and `membound train` agree.
+    choices = _choose_sizes(replace(work, listed=False), budget, steady_floor(work))
     if not fits(work, choices, budget, work.floor):
-        choices = _choose_sizes(work, budget, steady_floor(work) + _FLOOR_STEP)
+        choices = _choose_sizes(work, budget, steady_floor(work) + _FLOOR_STEP - _FLOOR_NOISE)
     return _spend_the_rest(work, budget, choices)
 
 
@@ -91,11 +95,9 @@ def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
         options = (_with(choices, name, size) for size in _halvings(most, _get(choices, name)))
         return _first(options, lambda option: fits(work, option, budget, floor), choices)
 
-    micro_batch = _GPU_MICRO_BATCH if work.on_gpu else _CPU_MICRO_BATCH
-    tiled = not general_bytes_per_token(work, training=False)
     choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _CPU_TILE)
-    choices = largest(choices, "update_tokens", micro_batch)
-    choices = largest(choices, "predict_tokens", _CHUNK_TOKENS if tiled else micro_batch)
+    choices = largest(choices, "update_tokens", _largest_micro_batch(work))
+    choices = largest(choices, "predict_tokens", _largest_chunk(work))
     if work.train is None:
         return choices
     # The largest batch whose activations would all fit at once.
@@ -109,6 +111,15 @@ def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
 
     sizes = _halvings(_MAX_BATCH_TOKENS, choices.batch_tokens)
     return _first((replace(choices, batch_tokens=size) for size in sizes), holds, choices)
+
+
+def _largest_micro_batch(work: Workload) -> int:
+    return _GPU_MICRO_BATCH if work.on_gpu else _CPU_MICRO_BATCH
+
+
+def _largest_chunk(work: Workload) -> int:
+    untiled = general_bytes_per_token(work, training=False)
+    return _largest_micro_batch(work) if untiled else _CHUNK_TOKENS
 
 
 def _spend_the_rest(work: Workload, budget: Budget, choices: Choices) -> Choices:

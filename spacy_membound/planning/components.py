@@ -115,8 +115,15 @@ def _probe(pipe: Any, block: Any, n_labels: int | None, vector_width: int) -> Pr
 
 def _tables(weights: tuple[Weights, ...], allocated_bytes: int) -> tuple[Table, ...]:
     """Each kind of table by its layer's name, and the other weights together."""
-    sizes = {("layers", None): allocated_bytes // 4} if not weights else {}
-    for part in weights:
-        key: Any = (f"{part.layer} table" if part.rows else "layers", part.rows)
-        sizes[key] = sizes.get(key, 0) + part.size
-    return tuple(dense_table(name, n, _REMEDIES[rows]) for (name, rows), n in sizes.items() if n)
+    n_floats = allocated_bytes // 4
+    groups: dict[tuple[str, str | None], list[Weights]] = {}
+    for part in weights or [Weights("", n_floats, n_floats, None)]:
+        name = f"{part.layer} table" if part.rows else "layers"
+        groups.setdefault((name, part.rows), []).append(part)
+    return tuple(
+        replace(
+            dense_table(name, sum(part.live for part in parts), _REMEDIES[rows]),
+            n_weights=sum(part.size for part in parts),
+        )
+        for (name, rows), parts in groups.items()
+    )

@@ -24,7 +24,7 @@ _CHUNK_CELLS = 1 << 19
 _CHUNK_BYTES_PER_CELL = 24
 _SCORE_BYTES_PER_CELL = 10
 _SAVE_BYTES = 2 * MiB
-_LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader, with a lower max_tokens.'
+_LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader.'
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _table_parts(
 def _gradient_floats(work: Workload, choices: Choices, component: Component, table: Table) -> int:
     if not table.sparse_gradient:
         # The sum so far, and the one being added to it.
-        return 2 * table.n_live
+        return table.n_live + (table.n_weights if component.train_per_token else table.n_live)
     touched = batches_of(work, choices).largest * 2 * max(component.n_labels, 16)
     return min(table.n_live, touched)
 

@@ -119,7 +119,7 @@ class Plan(Choices):
             remedies.append(f"Or make that part smaller. {largest.remedy}")
             if largest.phases in ((TRAIN,), (EVALUATE,)):
                 n_tokens = self.longest_document(training=largest.phases == (TRAIN,))
-                remedies[-1] += f" Up to {count(n_tokens or 0, 'token')} fit."
+                remedies[-1] += f" The most that fits is max_tokens = {n_tokens}."
         return BudgetError(
             f"Training needs {format_bytes(needed)}, but {setting} is {format_bytes(allowed)}. "
             f"The largest part is {format_bytes(largest.n_bytes)} for {largest.name} "

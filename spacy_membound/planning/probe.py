@@ -6,7 +6,7 @@ import random
 import tracemalloc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -25,10 +25,12 @@ _TOKENS = 256
 
 @dataclass(frozen=True)
 class Weights:
-    """One parameter at its full size. `rows` names the dimension that counts its rows."""
+    """One parameter at its full size, of which training can change `live` floats. `rows` names
+    the dimension that counts a table's rows."""
 
     layer: str
     size: int
+    live: int
     rows: str | None
 
 
@@ -47,30 +49,20 @@ def probe(
     """Measure a model that takes Docs; `n_labels` is None for an encoder. The result repeats,
     and no random state is disturbed. None if the model doesn't run on made-up text."""
     try:
-        block = json.dumps(model_config)
-        few, more = (_measure(block, n_labels and n, vector_width) for n in (2, 3))
-        extra = (n_labels or 2) - 2
-        weights = tuple(
-            Weights(a.layer, a.size + (b.size - a.size) * extra, a.rows)
-            for a, b in zip(few.weights, more.weights, strict=True)
-        )
+        return _probe(json.dumps(model_config), n_labels, vector_width)
     except Exception:
         # It is anyone's code. If it is broken, training will say so in its own words.
         return None
-    return Probe(few.train_per_token, few.predict_per_token, weights)
 
 
 @lru_cache(maxsize=32)
-def _measure(block: str, n_labels: int | None, vector_width: int) -> Probe:
+def _probe(block: str, n_labels: int | None, vector_width: int) -> Probe:
     with _same_random_states(), use_ops("numpy"):
-        model: Model = registry.resolve({"model": json.loads(block)})["model"]
-        cuts = {node.id: _cut_rows(node) for node in model.walk()}
+        model, weights = _build(block, n_labels and 2, vector_width)
+        if n_labels is not None:
+            more = (_build(block, n, vector_width)[1] for n in (3, 4))
+            weights = [_extrapolate(same, n_labels) for same in zip(weights, *more, strict=True)]
         short, long = (_make_doc(model, n, vector_width) for n in (_TOKENS, 2 * _TOKENS))
-        if n_labels is None:
-            model.initialize(X=[short])
-        else:
-            width = model.maybe_get_dim("nO") or n_labels
-            model.initialize(X=[short], Y=model.ops.alloc2f(1, width))
         set_dropout_rate(model, 0.1)
         # Gradients are allocated by the first backward pass, and are not activations.
         _peak(model, short, training=True)
@@ -78,13 +70,35 @@ def _measure(block: str, n_labels: int | None, vector_width: int) -> Probe:
             _round_up((_peak(model, long, training) - _peak(model, short, training)) / _TOKENS)
             for training in (True, False)
         )
-    weights = tuple(
-        Weights(node.name, _full_size(node, name, cuts[node.id][1]), cuts[node.id][0])
+    return Probe(train, predict, tuple(weights))
+
+
+def _build(block: str, n_labels: int | None, vector_width: int) -> tuple[Model, list[Weights]]:
+    """An initialised model with short tables, and its weights as they would be in full."""
+    model: Model = registry.resolve({"model": json.loads(block)})["model"]
+    cuts = {node.id: _cut_rows(node) for node in model.walk()}
+    X = [_make_doc(model, 8, vector_width)]
+    if n_labels is None:
+        model.initialize(X=X)
+    else:
+        model.initialize(X=X, Y=model.ops.alloc2f(1, model.maybe_get_dim("nO") or n_labels))
+    return model, [
+        _full_weights(node, param, *cuts[node.id])
         for node in model.walk()
-        for name in node.param_names
-        if node.has_param(name)
-    )
-    return Probe(train, predict, weights)
+        for param in node.param_names
+        if node.has_param(param)
+    ]
+
+
+def _extrapolate(known: tuple[Weights, ...], n_labels: int) -> Weights:
+    """From 2, 3 and 4 labels. A layer between two sets of scores grows with their square."""
+    steps = n_labels - 2
+
+    def parabola(a: int, b: int, c: int) -> int:
+        return a + steps * (b - a) + steps * (steps - 1) // 2 * (c - 2 * b + a)
+
+    size, live = parabola(*(w.size for w in known)), parabola(*(w.live for w in known))
+    return replace(known[0], size=size, live=live)
 
 
 def _cut_rows(node: Model) -> tuple[str | None, int]:
@@ -96,9 +110,14 @@ def _cut_rows(node: Model) -> tuple[str | None, int]:
     return None, _ROWS
 
 
-def _full_size(node: Model, param: str, rows: int) -> int:
+def _full_weights(node: Model, param: str, dim: str | None, rows: int) -> Weights:
     size = node.get_param(param).size
-    return size if param == "b" else size * rows // _ROWS
+    if dim is None or param == "b":
+        return Weights(node.name, size, size, None)
+    size = size * rows // _ROWS
+    # thinc's first SparseLinear only ever reaches the start of its table.
+    live = rows + node.get_dim("nO") if node.attrs.get("v1_indexing") else size
+    return Weights(node.name, size, live, dim)
 
 
 def _make_doc(model: Model, n_tokens: int, vector_width: int) -> Doc:

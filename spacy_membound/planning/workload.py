@@ -20,7 +20,7 @@ from .components import Component, survey_components
 # Python, spaCy, this package and a tokenizer, when nothing else is loaded.
 USUAL_FLOOR = 104 * MiB
 # thinc imports PyTorch whenever it is installed.
-_TORCH_FLOOR = 192 * MiB
+TORCH_FLOOR = 192 * MiB
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def survey(
         listed=listed,
         lists_docs=bool(listed and train and not train.disk_bytes and _reads_files(config)),
         on_gpu=on_gpu,
-        usual_floor=USUAL_FLOOR + (_TORCH_FLOOR if "torch" in sys.modules else 0),
+        usual_floor=USUAL_FLOOR + (TORCH_FLOOR if "torch" in sys.modules else 0),
         floor=rss() - held,
     )
 
