@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy
+from spacy.attrs import NORM
 from spacy.language import Language
 
 from ..errors import ConfigError, DataError
@@ -75,7 +76,7 @@ class Classifier:
         self._n_labels = sum(len(pipe.labels) for pipe in classifiers.values())
         # The copy shares the components and the vocab, and leaves the caller's object as it is.
         self.nlp = nlp if isinstance(nlp, BoundedLanguage) else bound(copy.copy(nlp), {})
-        self._tokenizer = FlatTokenizer(self.nlp)
+        self._tokenizer = _lean_tokenizer(self.nlp)
         self._lock = threading.Lock()
 
     def chunks(
@@ -106,6 +107,18 @@ class Classifier:
             return numpy.hstack([score_tokens(self.nlp, name, docs) for name in self._names])
 
 
+def _lean_tokenizer(nlp: Language) -> FlatTokenizer:
+    """One that computes only the attributes that are read. They are most of a new word's cost.
+    A `Doc` needs only NORM from it, and gets the rest from the vocab."""
+    tokenizer = FlatTokenizer(nlp)
+    if tokenizer.rules is not None:
+        engines = [route.engine for route in state_of(nlp).layout.routes.values()]
+        read = {NORM, *(attr for engine in engines if engine is not None for attr in engine.attrs)}
+        getters = tokenizer.rules.getters
+        tokenizer.rules.getters = {attr: getters[attr] for attr in read if attr in getters}
+    return tokenizer
+
+
 class _Kept:
     """A pipeline's classifiers from one call to the next, since copying a tokenizer takes far
     longer than classifying a text. They are made anew when the pipeline changes."""
@@ -126,7 +139,7 @@ class _Kept:
             tokenizer,
             [getattr(tokenizer, name, None) for name in MATCHERS],
             copy.copy(getattr(tokenizer, "rules", None)),
-            nlp.vocab.vectors.shape,
+            id(nlp.vocab.vectors),
         )
         if current != self._made_for:
             self._made_for, self._classifiers = current, {}

@@ -99,6 +99,13 @@ def test_threads_can_share_a_pipeline(nlp):
     assert_allclose(matrix(rows), matrix(classify(nlp, TEXTS)), atol=1e-5)
 
 
+def test_whatever_attributes_the_model_reads_are_computed():
+    embed = "components.tok2vec.model.embed"
+    attrs = ["LOWER", "PREFIX", "SUFFIX", "LIKE_NUM", "IS_STOP"]
+    nlp = train_stock(**{f"{embed}.attrs": attrs, f"{embed}.rows": [50] * len(attrs)})
+    assert_allclose(matrix(classify(nlp, TEXTS)), scores(nlp, TEXTS), atol=1e-5)
+
+
 def test_a_changed_tokenizer_is_followed(folder):
     nlp = spacy.load(folder)
     list(classify(nlp, ["topica1topicb1"]))
