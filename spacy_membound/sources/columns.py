@@ -22,7 +22,7 @@ LABEL_NAMES = (
     | {"sentiment", "target", "intent"},
 )
 LIST_NAMES = {"labels", "cats", "accept", "categories", "classes", "tags", "topics"}
-_FLAG_SPELLINGS = {"0", "1", "0.0", "1.0", "true", "false"}
+_FLAG = re.compile(r"\s*([01]([.,]0+)?(e[+-]?0+)?|true|false)\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -120,8 +120,12 @@ def _missing(setting: str, problem: str, names: Sequence[str], advice: str = "")
 
 
 def _flag_columns(names: list[str], sample: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
-    """All of `names`, if there are several and they hold only 0 and 1. One alone could as well
-    be two classes, and one among other columns could be anything."""
-    values = [row[name] for row in sample for name in names if not is_missing(row.get(name))]
-    flags = all(str(value).strip().lower() in _FLAG_SPELLINGS for value in values)
-    return tuple(names) if len(set(names)) == len(names) > 1 and values and flags else ()
+    """All of `names`, if there are several and each holds mostly 0 and 1. One alone could as
+    well be two classes, and one among other columns could be anything."""
+    columns = [[row[name] for row in sample if not is_missing(row.get(name))] for name in names]
+    if len(names) < 2 or len(set(names)) < len(names) or not any(columns):
+        return ()
+    for values in columns:
+        if sum(bool(_FLAG.fullmatch(str(value))) for value in values) < 0.75 * len(values):
+            return ()
+    return tuple(names)

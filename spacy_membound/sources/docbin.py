@@ -48,18 +48,20 @@ def read_docbin(chunks: Iterator[bytes], source: Source) -> Iterator[Record | Fa
             raise source.damaged("it is damaged, or is not a spaCy DocBin") from error
 
 
-class _Stream(io.RawIOBase):
+class _Stream:
     """Chunks as the file that an Unpacker reads."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self.chunks = chunks
         self.chunk = io.BytesIO()
 
-    def read(self, size: int = -1) -> bytes:
-        if data := self.chunk.read(size):
-            return data
-        self.chunk = io.BytesIO(next(self.chunks, b""))
-        return self.chunk.read(size)
+    def read(self, size: int) -> bytes:
+        """Fewer than `size` bytes only at the end: Unpacker.read_bytes asks just once."""
+        parts = [self.chunk.read(size)]
+        while (size := size - len(parts[-1])) and (chunk := next(self.chunks, b"")):
+            self.chunk = io.BytesIO(chunk)
+            parts.append(self.chunk.read(size))
+        return b"".join(parts)
 
 
 def _unpacker(file: Any) -> Any:
@@ -133,9 +135,7 @@ class _Parts:
         self.files[key], self.sizes[key] = self.scratch(), size // row
         while size:
             data = unpacker.read_bytes(min(size, step))
-            while len(data) % row and (more := unpacker.read_bytes(-len(data) % row)):
-                data += more
-            if not data:
+            if not data or len(data) % row:
                 raise ValueError("the array is cut off")
             size -= len(data)
             self.files[key].write(numpy.frombuffer(data, dtype)[column::width].tobytes())

@@ -21,6 +21,8 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
+# Real text has a stray one now and then; a crash leaves whole blocks.
+_MAX_NULS = 16
 _HIGH = bytes(range(0x80, 0x100))
 # Several accented letters in a row, or a symbol inside a word: some other code page.
 _LETTER_RUN = re.compile(rb"[\x81-\x90\x98-\x9f\xa1-\xff]{4,}")
@@ -48,8 +50,8 @@ def to_utf8(chunks: Iterator[bytes], source: Source) -> Iterator[bytes]:
 
 
 def decode(data: bytes | bytearray) -> str:
-    if 0 in data:
-        raise BadRecord("encoding", "it holds NUL bytes, so it is binary or damaged.", _REMEDY)
+    if 0 in data and data.count(0) > _MAX_NULS:
+        raise BadRecord("encoding", "it holds many NUL bytes, so it is binary or damaged.", _REMEDY)
     try:
         return data.decode("utf8")
     except UnicodeDecodeError as error:

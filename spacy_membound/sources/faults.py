@@ -1,5 +1,6 @@
 """Bad records, and anything else about a read that its user must be told."""
 
+import reprlib
 from collections import Counter
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -9,17 +10,19 @@ from ..messages import warn
 from ..units import count
 
 MAX_LISTED = 20
+MAX_SHOWN = 12
 _SKIP = 'To leave bad records out and list them, set on_error to "skip" (--on-error skip).'
 
 
 def show(value: Any) -> str:
     """A value from a user's file, short and safe enough for a message."""
-    text = repr(value[:80] if isinstance(value, str | bytes | list) else value)
+    text = repr(value[:80]) if isinstance(value, str) else reprlib.repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def show_all(values: list[Any]) -> str:
-    return ", ".join([*map(show, values[:12]), *["..."][: len(values) > 12]]) or "nothing"
+    shown = ", ".join(map(show, values[:MAX_SHOWN])) or "nothing"
+    return f"{shown} and {len(values) - MAX_SHOWN:,} more" if len(values) > MAX_SHOWN else shown
 
 
 def option(name: str) -> str:
@@ -45,6 +48,11 @@ class BadRecord(Exception):
 
     def at(self, place: str) -> Fault:
         return Fault(place, *self.args)
+
+    def fatal(self, place: str, advice: str = "") -> DataError:
+        """The error for a fault that all records would share, such as one in a header."""
+        _, problem, remedy = self.args
+        return DataError(f"{place}: {problem}", f"{remedy}\n{advice}".strip())
 
 
 class Faults:

@@ -16,6 +16,7 @@ from .rows import RowReader
 from .source import Source, peek, split_lines
 
 _MAX_SHAPES = 256
+_GOES_ON = (b"{", b"[", b'",')
 _FIRST_LINE = re.compile(rb"\s*(\[|\S.*\n)")
 
 
@@ -23,12 +24,14 @@ def read_json(chunks: Iterator[bytes], source: Source) -> Iterator[Record | Faul
     """The content decides between the forms, since people name them all .json or .jsonl."""
     head, chunks = peek(chunks, _FIRST_LINE.match)
     first = head.lstrip().partition(b"\n")[0].strip()
-    spread = first.startswith(b"[") or first == b"{" or first.endswith(b"[")
+    spread = first.startswith(b"[") or (first.startswith(b"{") and first.endswith(_GOES_ON))
     objects = _Objects(source)
     for line, data in (split_values if spread else split_lines)(chunks, source):
         data = data.removeprefix(codecs.BOM_UTF8)  # files that were joined with cat
         if not data or data.isspace() or data == b"\x1a":
             continue
+        if data.endswith(b"},"):  # an array's items, without its brackets
+            data = data[:-1]
         try:
             values = objects.unwrap(_parse(data))
         except BadRecord as bad:

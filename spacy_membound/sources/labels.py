@@ -18,6 +18,7 @@ _MAX_LITERAL_LENGTH = 200_000
 _MAX_WATCHED = 100_000
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+_NUMBERS = re.compile(r"\[[-0-9\s]*\]")
 _FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _PLACEHOLDERS = {"nan", "null", "n/a", "#n/a", "na", "<na>", "\\n", "#ref!", "#value!", "#name?"}
 
@@ -54,11 +55,12 @@ def label_name(value: Any) -> str:
             f"the label {show(text)} has over {MAX_LABEL_LENGTH:,} characters.",
             f"If that is the wrong field, set {option('label_field')}.",
         )
-    return _tidy(text)
+    return tidy_name(text)
 
 
 @lru_cache(maxsize=8192)
-def _tidy(text: str) -> str:
+def tidy_name(text: str) -> str:
+    """One spelling for a name, whichever program wrote it. macOS decomposes accents."""
     text = unicodedata.normalize("NFC", valid_text(text).strip())
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
@@ -94,6 +96,17 @@ def read_cats(cats: Mapping[Any, Any], name: Callable[[Any], str] = label_name) 
     return result
 
 
+def read_label_list(values: list[Any]) -> dict[str, float]:
+    cats = dict.fromkeys(map(label_name, values), 1.0)
+    if len(cats) < len(values) and cats.keys() <= {"0", "1", "true", "false"}:
+        raise BadRecord(
+            "bad label",
+            f"{show(values)} is a vector of 0 and 1, which doesn't name its labels.",
+            'List the labels that apply, or map each to its value, as in {"spam": 1, "ads": 0}.',
+        )
+    return cats
+
+
 def parse_literal(text: str) -> Any:
     """The list or mapping in a cell, as JSON or pandas writes it; else the text itself."""
     cell = text.strip()
@@ -106,6 +119,8 @@ def parse_literal(text: str) -> Any:
     # NumPy prints arrays without commas, and Python would join their strings into one.
     if cell[0] == "[" and not _QUOTED.sub("", cell[1:-1]).strip():
         return [item[1:-1] for item in _QUOTED.findall(cell)]
+    if _NUMBERS.fullmatch(cell):
+        return cell[1:-1].split()
     try:
         value = ast.literal_eval(cell) if len(cell) <= _MAX_LITERAL_LENGTH else text
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -128,12 +143,13 @@ class LabelWatch:
     def finish(self) -> None:
         spellings: dict[str, list[str]] = {}
         for label in self.places:
-            spellings.setdefault("".join(label.casefold().split()), []).append(label)
+            key = "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+            spellings.setdefault(key, []).append(label)
         for key, labels in spellings.items():
             if len(labels) > 1:
                 self._note(
                     labels[1],
-                    f"the labels {show_all(labels)} differ only in case or spaces, and are "
+                    f"the labels {show_all(labels)} differ only in case, spaces or a dot, and are "
                     "kept apart. If they are one label, spell it one way.",
                 )
             if key in _PLACEHOLDERS:

@@ -29,6 +29,8 @@ class Layout:
     n_titles: int = 0
     # Whether it looks like nothing but a table: several short names, over rows of that width.
     regular: bool = False
+    # Whether a space follows each delimiter, as in "id, text, label".
+    padded: bool = False
 
 
 def find_layout(head: bytes, source: Source) -> Layout:
@@ -43,13 +45,15 @@ def find_layout(head: bytes, source: Source) -> Layout:
         for delimiter in source.options.delimiter or delimiters
     ]
     headers = [
-        (score, Layout(dialect, _names(rows[i]), rows[i][0], True, i, _is_regular(rows[i:])))
+        (score, dialect, rows, i)
         for dialect, rows in samples
         for i in range(min(len(rows), _MAX_TITLE_ROWS))
         if (score := _header_score(rows, i, source))
     ]
     if headers:
-        return max(headers, key=lambda header: header[0])[1]
+        _, dialect, rows, i = max(headers, key=lambda header: header[0])
+        padded = {cell[:1] for cell in _cells(rows[i])[1:]} == {" "}
+        return Layout(dialect, _names(rows[i]), rows[i][0], True, i, _is_regular(rows[i:]), padded)
     dialect, rows = max(samples, key=lambda sample: _regularity(sample[1]))
     names = _names(rows[0]) if rows else []
     if _NUMBERED.fullmatch(source.options.text_field or ""):

@@ -79,5 +79,4 @@ def _find_columns(table: Any, source: Source) -> Columns:
             sample = [] if first is None else first.to_pylist()
             return find_columns(names, sample, source.options, source.labelled)
     except BadRecord as bad:
-        fault = bad.at(source.name)
-        raise DataError(f"{fault.place}: {fault.problem}", fault.remedy) from None
+        raise bad.fatal(source.name) from None

@@ -65,28 +65,23 @@ def read_records(
                     continue
                 log.add(item)
                 if options.on_error == "stop":
-                    break
-            else:
-                return
-            end = n_bytes + _COUNT_BYTES
-            # A pipe may never end.
-            complete = not template.is_stdin and _count_faults(items, log, lambda: n_bytes > end)
-            error = log.error(complete=complete)
-            faults = log  # the error says it all
-            raise error
+                    # A pipe may never end.
+                    complete = not template.is_stdin and _count_faults(items, log, lambda: n_bytes)
+                    raise log.error(complete=complete)
     finally:
         watch.finish()
-        if faults is None:
+        if faults is None and not (log and options.on_error == "stop"):
             log.report()
 
 
-def _count_faults(items: Iterator[Record | Fault], log: Faults, enough: Callable[[], bool]) -> bool:
+def _count_faults(items: Iterator[Record | Fault], log: Faults, n_bytes: Callable[[], int]) -> bool:
     """Add the remaining faults to `log`. Returns whether the input was read to its end."""
+    end = n_bytes() + _COUNT_BYTES
     try:
         for n, item in enumerate(items):
             if isinstance(item, Fault):
                 log.add(item)
-            if n >= _COUNT_RECORDS or enough():
+            if n >= _COUNT_RECORDS or n_bytes() > end:
                 return False
     except DataError:
         return False
@@ -105,11 +100,12 @@ def _read_files(
             unread += [file for file in files if file.parent == root]
             files = in_folders
     if unread:
-        names = [printable(file.relative_to(root)) for file in unread[:13]]
+        names = [printable(file.relative_to(root)) for file in unread]
         template.note(f"{count(len(unread), 'file')} not read: {show_all(names)}.")
     for file in files:
         source = replace(template, path=file)
         reported = 0
+        item = None
         try:
             with closing(source.chunks()) as chunks:
                 for item in read_file(chunks, source, root):
@@ -120,6 +116,8 @@ def _read_files(
             size = source.position if source.is_stdin else file.stat().st_size
         except OSError as error:
             raise _unreadable(error, source) from error
+        if item is None:
+            source.note("holds no records.")
         if size > reported:
             advance(size - reported)
 

@@ -12,6 +12,8 @@ from .labels import (
     label_value,
     parse_literal,
     read_cats,
+    read_label_list,
+    tidy_name,
     valid_text,
 )
 from .record import Record
@@ -31,7 +33,7 @@ def read_id(value: Any) -> str | int | None:
 def read_group(value: Any) -> str:
     if is_missing(value):
         raise BadRecord("no group", "the group is empty.")
-    return str(read_id(value))
+    return tidy_name(str(value))
 
 
 class RowReader:
@@ -41,6 +43,7 @@ class RowReader:
         self.source = source
         self.unit = unit
         self.list_mark: str | None = None
+        self.announce_flags = not source.options.label_field
 
     def record(self, row: Mapping[str, Any], columns: Columns, number: int) -> Record | None:
         """None for a record that its annotator set aside. Raises BadRecord."""
@@ -48,7 +51,11 @@ class RowReader:
         if type(text) in (int, float) and not is_missing(text):
             text = str(text)
         if not isinstance(text, str):
-            raise BadRecord("no text", f"{show(columns.text)} is {show(text)}, not text.")
+            raise BadRecord(
+                "no text",
+                f"{show(columns.text)} is {show(text)}, not text.",
+                'From pandas, use to_json(orient="records").' if isinstance(text, dict) else "",
+            )
         record = Record(valid_text(text), self.source.name, number, self.unit)
         if columns.id is not None:
             record.id = read_id(row[columns.id])
@@ -87,6 +94,12 @@ class RowReader:
         return cats, closed
 
     def _flags(self, row: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, float]:
+        if self.announce_flags:
+            self.announce_flags = False
+            self.source.note(
+                f"{show_all(list(names))} are read as labels, each with 0 or 1. "
+                f"To choose others, set {option('label_field')}."
+            )
         cats = {
             label_name(name): label_value(name, row[name])
             for name in names
@@ -108,7 +121,7 @@ class RowReader:
             if isinstance(value, str) and value != value.strip() and value.strip():
                 self.source.faults.tallies["Labels read without the spaces around them"] += 1
             value = [value]
-        return dict.fromkeys(map(label_name, value), 1.0), True
+        return read_label_list(value), True
 
     def _split(self, cell: str, column: str) -> list[str] | None:
         """The labels in a cell that holds a list, or None if it holds a single label."""
@@ -130,4 +143,6 @@ class RowReader:
                     f"If not, set {option('label_delimiter')}."
                 )
             mark = self.list_mark
+        if cell.startswith("[") and cell.endswith("]") and cell.count("[") == 1:
+            cell = cell[1:-1]
         return [part for part in (cell.split(mark) if mark else [cell]) if part.strip()]

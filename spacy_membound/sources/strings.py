@@ -1,5 +1,6 @@
-"""A DocBin's strings, looked up by hash, in memory that doesn't follow their number."""
+"""A DocBin's strings, looked up by hash, with half a byte of memory for each."""
 
+import os
 from collections.abc import Iterable
 from itertools import islice
 from typing import IO
@@ -10,13 +11,15 @@ from spacy.strings import get_string_id
 
 Hashes = NDArray[numpy.uint64]
 
-# `span` is a string's offset in the text file, above _SIZE_BITS bits of size.
-_ENTRY = numpy.dtype([("hash", "u8"), ("span", "u8")])
-_SIZE_BITS = 28
+# Most words fit in their entry, and cost one read. Any other is kept in the text file, and its
+# entry holds _ELSEWHERE, a byte that UTF-8 never uses, with the offset and the size.
+_WORD_BYTES = 24
+_ENTRY = numpy.dtype([("hash", "u8"), ("word", f"S{_WORD_BYTES}")])
+_ELSEWHERE = b"\xff"
 _BATCH = 1 << 14
-_RUN = 1 << 17
-_PARTS = 256
-_PAGE = 64
+_RUN = 1 << 16
+_PARTS = 512
+_PAGE = 16
 _CACHE = 1 << 16
 _LOOKUPS = 1 << 11
 _MAX_CACHED_LENGTH = 64
@@ -57,17 +60,24 @@ class Strings:
             raise KeyError(hashes[0])
         pages, rows = numpy.unique(pages, return_inverse=True)
         size = _PAGE * _ENTRY.itemsize
-        data = b"".join([_read(self.index, page * size, size) for page in pages.tolist()])
+        index = self.index.fileno()
+        data = b"".join([os.pread(index, size, offset) for offset in (pages * size).tolist()])
         entries = numpy.frombuffer(data, _ENTRY).reshape(-1, _PAGE)
         places = (entries["hash"][rows] == hashes[:, None]).argmax(axis=1)
         found = entries[rows, places]
         if (found["hash"] != hashes).any():
             raise KeyError(hashes[found["hash"] != hashes][0])
-        mask = (1 << _SIZE_BITS) - 1
         return [
-            _read(self.text, span >> _SIZE_BITS, span & mask).decode("utf8")
-            for span in found["span"].tolist()
+            (self._fetch(word) if word[:1] == _ELSEWHERE else word).decode("utf8")
+            for word in found["word"].tolist()
         ]
+
+    def _fetch(self, pointer: bytes) -> bytes:
+        offset, size = pointer[1:].split()
+        return _read(self.text, int(offset), int(size))
+
+    def _put_aside(self, word: bytes) -> bytes:
+        return _ELSEWHERE + b"%d %d" % (self.text.tell(), self.text.write(word))
 
     def _write_runs(self, strings: Iterable[str], runs: IO[bytes]) -> list[NDArray[numpy.intp]]:
         """Write sorted runs of entries. Returns where each range of hashes starts, in each run."""
@@ -84,14 +94,18 @@ class Strings:
                 return bounds
 
     def _write_batch(self, strings: Iterable[str]) -> NDArray[numpy.void]:
-        entries = []
-        offset = self.text.tell()
+        hashes, words = [], []
         for string in strings:
-            size = self.text.write(string.encode("utf8"))
             # Not a plain hash: a word such as "ORTH" or "nsubj" has the number of its symbol.
-            entries.append((get_string_id(string), offset << _SIZE_BITS | size))
-            offset += size
-        return numpy.array(entries, dtype=_ENTRY)
+            hashes.append(get_string_id(string))
+            word = string.encode("utf8")
+            # NumPy would drop a final NUL.
+            words.append(
+                word if len(word) <= _WORD_BYTES and 0 not in word else self._put_aside(word)
+            )
+        entries = numpy.empty(len(words), dtype=_ENTRY)
+        entries["hash"], entries["word"] = numpy.array(hashes, dtype=numpy.uint64), words
+        return entries
 
     def _merge(self, runs: IO[bytes], bounds: list[NDArray[numpy.intp]]) -> Hashes:
         step = max(_PARTS // len(bounds), 1)
@@ -107,6 +121,7 @@ class Strings:
             n_entries += len(entries)
             last = entries[-1:].tobytes() or last
         self.index.write(last * (-n_entries % _PAGE))
+        self.index.flush()
         return numpy.concatenate(firsts)
 
 

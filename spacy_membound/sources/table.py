@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain, dropwhile
 
-from ..errors import DataError
 from ..units import MiB, count
 from .cells import Row, split_rows
 from .columns import Columns, find_columns
@@ -29,7 +28,7 @@ def read_table(chunks: Iterator[bytes], layout: Layout, source: Source) -> Itera
     lines = dropwhile(lambda line: line[0] <= layout.header_line, split_lines(chunks, source))
     rows = split_rows(lines, layout.dialect, source)
     sample = _take_sample(rows)
-    if not layout.names and not layout.header_line and not sample:
+    if not sample and (layout.recognised or not layout.header_line):
         return
     names = layout.names
     columns = _find_columns(layout, sample, source)
@@ -48,6 +47,8 @@ def read_table(chunks: Iterator[bytes], layout: Layout, source: Source) -> Itera
                 len(cells) < n_named or len(cells) not in widths or "".join(cells[n_named:]).strip()
             ):
                 raise _ragged(len(cells), n_named, layout)
+            if layout.padded:
+                cells[1:] = [cell.removeprefix(" ") for cell in cells[1:]]
             row = {name: cells[index] for name, index in used.items()}
             if (
                 n_named > 1
@@ -77,9 +78,8 @@ def _find_columns(layout: Layout, sample: list[Row], source: Source) -> Columns:
     try:
         return find_columns(layout.names, rows, source.options, source.labelled)
     except BadRecord as bad:
-        fault = bad.at(f"{source.name}, line {max(layout.header_line, 1)}")
-        remedy = fault.remedy if layout.recognised else f"{fault.remedy}\n{_NO_HEADER}"
-        raise DataError(f"{fault.place}: {fault.problem}", remedy) from None
+        place = f"{source.name}, line {max(layout.header_line, 1)}"
+        raise bad.fatal(place, "" if layout.recognised else _NO_HEADER) from None
 
 
 def _is_header(cells: list[str], names: list[str]) -> bool:

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from spacy_membound.errors import DataError
+
+from ..helpers import write_jsonl
+from .reading import read, warnings, write
+
+
+@pytest.mark.parametrize(
+    "fields, cats, closed",
+    [
+        ({"label": "a"}, {"a": 1}, True),
+        ({"label": 3}, {"3": 1}, True),
+        ({"label": 3.0}, {"3": 1}, True),
+        ({"label": "3.0"}, {"3": 1}, True),
+        ({"label": "007"}, {"007": 1}, True),
+        ({"label": False}, {"false": 1}, True),
+        ({"label": "Food, drink"}, {"Food, drink": 1}, True),
+        ({"label": "[deleted]"}, {"[deleted]": 1}, True),
+        ({"label": "e\u0301"}, {"é": 1}, True),
+        ({"labels": ["a", 2]}, {"a": 1, "2": 1}, True),
+        ({"labels": []}, {}, True),
+        ({"cats": {"a": True, "1.0": 0, "b": 0.5, "c": None}}, {"a": 1, "1": 0, "b": 0.5}, False),
+        ({"spam": 1, "ads": False}, {"spam": 1, "ads": 0}, False),
+        ({"label": "a", "answer": "accept"}, {"a": 1}, False),
+        ({"label": "a", "answer": "reject"}, {"a": 0}, False),
+        ({"label": "a", "answer": "Paris"}, {"a": 1}, True),
+        ({"accept": ["a"], "answer": "accept"}, {"a": 1}, True),
+        (
+            {"accept": [2], "answer": "accept", "options": [{"id": 1}, {"id": 2}]},
+            {"1": 0, "2": 1},
+            False,
+        ),
+    ],
+    ids=json.dumps,
+)
+def test_label_forms(tmp_path, fields, cats, closed):
+    [record] = read(write_jsonl(tmp_path / "a.jsonl", [{"text": "hi", **fields}]))
+    assert (record.cats, record.closed) == (cats, closed)
+
+
+def test_records_set_aside_in_prodigy_are_counted(tmp_path):
+    rows = [
+        {"text": "a", "answer": "ignore"},
+        {"text": "b", "accept": ["x"], "answer": "reject"},
+        {"text": "c", "accept": ["x"], "answer": "accept"},
+    ]
+    path = write_jsonl(tmp_path / "a.jsonl", rows)
+    assert [record.text for record in read(path)] == ["c"]
+    assert "Prodigy" in warnings(path)
+    assert len(read(path, labelled=False)) == 3
+
+
+@pytest.mark.parametrize(
+    "cell", ["1;2", "1 | 2", "1, 2", "[1, 2]", "['1', '2']", "['1' '2']", "[1 2]", "{'1', '2'}"]
+)
+def test_a_cell_may_list_labels(tmp_path, cell):
+    records = read(write(tmp_path / "a.csv", f'text,labels\na,"{cell}"\nb,\nc,3\n'))
+    assert [(list(r.cats), r.closed) for r in records] == [
+        (["1", "2"], True),
+        ([], True),
+        (["3"], True),
+    ]
+
+
+def test_two_possible_list_delimiters_need_the_option(tmp_path):
+    path = write(tmp_path / "a.csv", 'text,labels\na,"Food, drink;Travel"\n')
+    with pytest.raises(DataError, match="--label-delimiter"):
+        read(path)
+    assert list(read(path, label_delimiter=";")[0].cats) == ["Food, drink", "Travel"]
+
+
+def test_a_label_that_looks_like_a_list_is_reported(tmp_path):
+    assert "--label-delimiter" in warnings(write(tmp_path / "a.csv", "text,label\na,x|y\n"))
+
+
+def test_each_label_may_have_a_column(tmp_path):
+    path = write(tmp_path / "a.csv", "id,text,spam,ads\n1,a,1,FALSE\n2,b,0.0,\n")
+    assert [r.cats for r in read(path)] == [{"spam": 1, "ads": 0}, {"spam": 0}]
+    assert "read as unknown" in warnings(path)
+    assert [r.cats for r in read(path, label_field="Spam,")] == [{"spam": 1}, {"spam": 0}]
+    assert [r.cats for r in read(path, label_field="spam")] == [{"1": 1}, {"0": 1}]
+
+
+def test_a_value_outside_0_to_1_in_a_column_is_a_fault(tmp_path):
+    with pytest.raises(DataError, match="line 2: 'ads' is '2'"):
+        read(write(tmp_path / "a.csv", "text,spam,ads\na,1,2\n"), label_field="spam,ads")
+
+
+@pytest.mark.parametrize("other", ["Very good", "verygood", "very  good", "very good."])
+def test_labels_that_differ_only_in_case_or_spaces_are_reported(tmp_path, other):
+    path = write(tmp_path / "a.csv", f"text,label\na,very good\nb,{other}\n")
+    assert f"line 3: the labels 'very good', '{other}' differ" in warnings(path)
+
+
+def test_spaces_around_a_label_are_removed_and_reported(tmp_path):
+    path = write(tmp_path / "a.csv", "text,label\na,good\nb,good \n")
+    assert [record.cats for record in read(path)] == [{"good": 1}] * 2
+    assert "spaces" in warnings(path)
