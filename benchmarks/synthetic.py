@@ -26,7 +26,7 @@ NEW_WORD_RATE = 0.005
 TOKENS_PER_FILE = 10_000_000
 LONGEST = 25  # the end of the long tail, in multiples of the mean length
 
-_MIN_LEXICON = 50_000
+_MIN_LEXICON, _CORE_WORDS = 50_000, 8000
 _TOPIC_RATE, _TOPIC_WORDS, _FIRST_TOPIC_RANK = 0.05, 20, 1000
 _PUNCTUATION_RATE, _CAPITAL_RATE, _TAIL_SHARE = 0.12, 0.05, 0.005
 _SYLLABLES = [consonant + vowel for consonant in "bdfghjklmnprstvz" for vowel in "aeiou"]
@@ -133,14 +133,21 @@ def _draw_lengths(rng: numpy.random.Generator, n_docs: int, mean: int) -> numpy.
     return numpy.maximum(numpy.rint(scale * mean), 1).astype(int)
 
 
+def _zipf_ranks(uniform: numpy.ndarray, n_words: int) -> numpy.ndarray:
+    """Ranks from 0. As in English, frequency falls as 1/r over the core words, then as 1/r²."""
+    core_mass = numpy.log(_CORE_WORDS)
+    mass = uniform * (core_mass + 1 - _CORE_WORDS / n_words)
+    ranks = numpy.where(mass < core_mass, numpy.exp(mass), _CORE_WORDS / (1 + core_mass - mass))
+    return ranks.astype(int) - 1
+
+
 def _draw_document(
     rng: numpy.random.Generator, lexicon: _Lexicon, n: int, label: int, new_word_rate: float
 ) -> _Document:
     comma = len(lexicon.forms) - 2
     n_words = comma // 2
     rank, kind, case = rng.random((3, n))
-    # Log-uniform ranks follow Zipf's law.
-    ranks = numpy.exp(rank * numpy.log(n_words)).astype(int) - 1
+    ranks = _zipf_ranks(rank, n_words)
     topical = kind < _TOPIC_RATE
     topic = _FIRST_TOPIC_RANK + label * _TOPIC_WORDS + (rank[topical] * _TOPIC_WORDS).astype(int)
     ranks[topical] = topic % n_words
