@@ -1,5 +1,6 @@
 """Reading a config, and finding or setting its budget."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +76,21 @@ def fill_defaults(config: Config) -> Config:
     return Config(DEFAULT_CONFIG, section_order=util.CONFIG_SECTION_ORDER).merge(config)
 
 
+def format_config(config: Config) -> str:
+    """The config's text, with each block followed by those inside it."""
+    order = util.CONFIG_SECTION_ORDER
+
+    def place(block: str) -> tuple[int, list[str]]:
+        names = block[1 : block.index("]")].split(".")
+        return order.index(names[0]) if names[0] in order else -1, names
+
+    blocks = re.split(r"\n+(?=\[)", config.to_str(interpolate=False).strip())
+    return "\n\n".join(sorted(blocks, key=place)) + "\n"
+
+
 def write_config(config: Config, path: Path, *, force: bool) -> None:
     """Write to `path`, or to standard output for "-"."""
-    text = config.to_str(interpolate=False) + "\n"
+    text = format_config(config)
     if str(path) == "-":
         print(text, end="")
         return

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from spacy.language import Language
-from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer, Tok2Vec
+from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer
 
 from ..corpus.roles import is_classifier_part
 from ..engine.routing import route
@@ -48,11 +48,12 @@ class Layout:
     def obstacle(self, exclude: Iterable[str], annotates: Iterable[str]) -> str | None:
         """Why the engine can't do this pipeline's update, or None if it can."""
         encoders = {r.encoder for r in self.routes.values()}
-        for name in self.trained(exclude):
-            if name in self.routes:
-                if self.routes[name].engine is None:
-                    return self.routes[name].reason
-            elif type(self.pipes[name]) is not Tok2Vec or name not in encoders:
+        trained = self.trained(exclude)
+        for name, way in self.routes.items():
+            if name in trained and way.engine is None:
+                return way.reason
+        for name in trained:
+            if name not in self.routes and name not in encoders:
                 return f'the component "{name}" is trained too'
         for name in annotates:
             if name not in encoders:

@@ -86,6 +86,7 @@ def test_accuracy_and_confusion_are_per_document(data, policy):
 
 def test_one_class_for_everything_is_warned_of(data, capsys):
     ours, _ = make_twins(data)
-    ours.get_pipe("textcat").model.get_ref("output_layer").get_param("b")[1] = 50
+    [output] = [node for node in ours.get_pipe("textcat").model.walk() if node.name == "softmax"]
+    output.get_param("b")[1] = 50
     ours.evaluate(create_corpus(data)(ours))
     assert 'predicts "b" for all 40 documents' in capsys.readouterr().err

@@ -5,12 +5,21 @@ import random
 import numpy
 from spacy.training import Corpus
 from spacy.training.initialize import init_nlp
+from spacy.util import registry
+from thinc.api import Relu, chain, expand_window, with_array
 
 from tests.helpers import make_records, small_config
 
-MISH = {"@architectures": "spacy.MishWindowEncoder.v2", "width": 16, "depth": 1, "window_size": 1}
+
+@registry.architectures("tests.ReluEncoder")
+def relu_encoder(width: int):
+    encoder = with_array(chain(expand_window(1), Relu(width, width * 3)), pad=1)
+    encoder.set_dim("nO", width)
+    return encoder
+
+
 # Settings under which the engine doesn't know the model.
-GENERAL = {"components.tok2vec.model.encode": MISH}
+GENERAL = {"components.tok2vec.model.encode": {"@architectures": "tests.ReluEncoder", "width": 16}}
 MULTILABEL = {
     "components.textcat.factory": "textcat_multilabel",
     "components.textcat.threshold": 0.5,

@@ -1,0 +1,58 @@
+"""Whole commands in a subprocess, at sizes where stock spaCy would be far over the budget."""
+
+import json
+import sys
+
+from benchmarks.measure import measure
+from benchmarks.synthetic import write_corpus
+from spacy_membound.pipeline.adapt import adapt
+from spacy_membound.pipeline.config import load_config
+from spacy_membound.units import MiB
+from tests.helpers import REFERENCE, small_config
+
+
+def train(tmp_path, config):
+    config.to_disk(tmp_path / "config.cfg")
+    command = ["-m", "spacy", "train", str(tmp_path / "config.cfg"), "-o", str(tmp_path / "out")]
+    result = measure([sys.executable, *command])
+    assert result.returncode == 0, result.output
+    return result
+
+
+def test_a_long_document_trains_inside_the_budget(tmp_path):
+    # Stock needs 22 KB a token for one update: over 2 GB here.
+    data = tmp_path / "long.spacy"
+    write_corpus(data, n_docs=2, length=100_000, n_labels=2)
+    overrides = {"paths.train": str(data), "paths.dev": str(data), "training.max_steps": 1}
+    config = adapt(load_config(REFERENCE, overrides), "320MiB").config
+    assert train(tmp_path, config).peak_bytes < 320 * MiB
+
+
+def test_a_large_corpus_trains_and_is_evaluated_inside_the_budget(tmp_path):
+    # Stock needs 487 bytes a training token, and more to evaluate it: over 1 GB here.
+    data = tmp_path / "large.spacy"
+    write_corpus(data, n_docs=1000, length=2000)
+    dotted = {"paths.train": str(data), "paths.dev": str(data), "training.max_steps": 5}
+    assert train(tmp_path, small_config(max_memory="300MiB", **dotted)).peak_bytes < 300 * MiB
+
+
+def test_memory_after_epoch_ten_is_that_after_epoch_two(tmp_path):
+    data = tmp_path / "data.spacy"
+    write_corpus(data, n_docs=26, length=1000)
+    dotted = {"paths.train": str(data), "paths.dev": str(data), "training.max_epochs": 11}
+    config = small_config(**dotted, **{"training.eval_frequency": 26})
+    config["training"]["before_update"] = {"@callbacks": "record_memory"}
+    config.to_disk(tmp_path / "config.cfg")
+    (tmp_path / "code.py").write_text(
+        "import json, pathlib, psutil, spacy\n"
+        "seen = {}\n"
+        "def record(nlp, info):\n"
+        "    seen.setdefault(info['epoch'], psutil.Process().memory_info().rss)\n"
+        "    pathlib.Path('seen.json').write_text(json.dumps(seen))\n"
+        "spacy.registry.callbacks.register('record_memory', func=lambda: record)\n"
+    )
+    command = [sys.executable, "-m", "spacy", "train", "config.cfg", "--code", "code.py"]
+    result = measure(command, cwd=tmp_path)
+    assert result.returncode == 0, result.output
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert seen["10"] < 1.05 * seen["2"]
