@@ -6,8 +6,7 @@ from typing import Any
 from thinc.api import Model, Ops
 
 from .buffers import Array
-from .maxout import Update
-from .pooling import membership
+from .pooling import Update, membership
 from .tiles import Stream, Tile
 
 # thinc clips the logits here, where a textbook softmax subtracts their maximum. So the
@@ -22,7 +21,7 @@ class AttentionPool:
         self, node: Model, gelu: Model | None, stream: Stream, width: int, ops: Ops
     ) -> None:
         self.node, self.gelu, self.ops, self.xp = node, gelu, ops, ops.xp
-        self.Q = node.get_param("Q")
+        self.Q: Array = node.get_param("Q")
         self.sums = ops.xp.zeros((len(stream.docs), width), dtype="float64")
         self.norms = ops.xp.zeros((len(stream.docs), 1), dtype="float64")
 
@@ -63,7 +62,7 @@ class AttentionPool:
         if self.gelu is None:
             return Y, None, None
         Z = self.gelu.get_param("W") @ Y
-        Z += self.gelu.get_param("b")[:, None]
+        Z += self.gelu.get_param("b").reshape((-1, 1))
         # Beyond 6, erf is 1 in float32, and its exponential would be a slow denormal number.
         cdf = self.ops.erf(self.xp.clip(Z * 0.5**0.5, -6.0, 6.0))
         cdf += 1

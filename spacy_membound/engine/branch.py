@@ -4,7 +4,8 @@ No per-token array outlives its tile, apart from the activations kept for the ba
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from thinc.api import Ops
@@ -12,9 +13,10 @@ from thinc.api import Ops
 from ..store.tokens import Tokens
 from .buffers import Array, Buffers, Shelf
 from .dropout import Noise
+from .embedding import TableGradients
 from .encoder import Encoder, EncoderNodes, Trace
 from .gradients import Gradients
-from .pooling import Pool
+from .pooling import Pool, Update
 from .settings import Settings
 from .tiles import Stream, Tile
 from .workers import run_in_order, single_threaded_blas
@@ -35,6 +37,15 @@ class BranchNodes:
     has_attention: bool = False
     # Whether attention passes the token vectors through a layer of its own first.
     has_keys: bool = False
+
+
+@dataclass
+class _TileGradients:
+    buffers: Buffers
+    of_encoder: Array
+    of_tables: TableGradients = field(default_factory=list)
+    of_pools: list[Update] = field(default_factory=list)
+    loss: Any = 0.0
 
 
 class Branch:
@@ -68,8 +79,8 @@ class Branch:
 
         def merge(result: tuple[Tile, list[Any]] | None) -> None:
             if result is not None:
-                for pool, partial in zip(self.pools, result[1]):
-                    pool.merge(result[0], partial)
+                for pool, part in zip(self.pools, result[1]):
+                    pool.merge(result[0], part)
 
         run_in_order(self._forward_tile, range(self.stream.n_tiles), merge, threads=self.threads)
         pooled = self.xp.concatenate([pool.finish() for pool in self.pools], axis=1)
@@ -83,22 +94,29 @@ class Branch:
         if len(self.stream.docs) != self.n_docs:
             d_output = d_output[self.xp.asarray(self.stream.indices)]
 
-        def add(result: tuple[list, list, Any, Buffers] | None) -> None:
-            if result is not None:
-                updates, table_updates, loss, buffers = result
-                for update in updates:
-                    gradients.add(*update)
-                for table, rows, values in table_updates:
-                    gradients.add_rows(table, "E", rows, values)
-                self.loss = self.loss + loss
-                _RESULTS.give(buffers)
+        # The first tile's buffer becomes the running total of the encoder's dense gradients.
+        first: list[_TileGradients] = []
 
-        run_in_order(
-            lambda index: self._backward_tile(index, d_output),
-            range(self.stream.n_tiles),
-            add,
-            threads=self.threads,
-        )
+        def add(result: _TileGradients | None) -> None:
+            if result is None:
+                return
+            for update in result.of_pools:
+                gradients.add(*update)
+            for table, rows, values in result.of_tables:
+                gradients.add_rows(table, "E", rows, values)
+            self.loss = self.loss + result.loss
+            if not first:
+                first.append(result)
+                return
+            first[0].of_encoder += result.of_encoder
+            _RESULTS.give(result.buffers)
+
+        work = partial(self._backward_tile, d_output)
+        run_in_order(work, range(self.stream.n_tiles), add, threads=self.threads)
+        for total in first:
+            if self.train:
+                self.encoder.add_gradient(total.of_encoder, gradients)
+            _RESULTS.give(total.buffers)
 
     def _forward_tile(self, index: int) -> tuple[Tile, list[Any]] | None:
         if (tile := self.stream.tile(index)) is None:
@@ -112,37 +130,36 @@ class Branch:
         _SCRATCH.give(scratch)
         return tile, partials
 
-    def _backward_tile(self, index: int, d_output: Array) -> tuple[list, list, Any, Buffers] | None:
-        xp, width = self.xp, self.encoder.width
+    def _backward_tile(self, d_output: Array, index: int) -> _TileGradients | None:
+        xp, encoder, width = self.xp, self.encoder, self.encoder.width
         tile, trace, saved = self.kept.pop(index, None) or (self.stream.tile(index), None, None)
         if tile is None:
             return None
-        scratch, results = _SCRATCH.take(xp), _RESULTS.take(xp)
+        scratch, buffers = _SCRATCH.take(xp), _RESULTS.take(xp)
         if trace is None or saved is None:
             saved = _SAVED.take(xp)
-            trace = self.encoder.forward(tile, self.noise, scratch, saved)
-        dY = scratch.get("state", width, tile.width)
+            trace = encoder.forward(tile, self.noise, scratch, saved)
+        result = _TileGradients(buffers, buffers.get("dense", self.train * encoder.gradient_size))
+        dY = scratch.get("Y", width, tile.width)
         dY.fill(0)
-        updates, table_updates, loss = [], [], 0.0
         for i, pool in enumerate(self.pools):
             d_pooled = d_output[tile.docs, i * width : (i + 1) * width]
-            updates += pool.backward(tile, trace.Y, d_pooled, dY)
+            result.of_pools += pool.backward(tile, trace.Y, d_pooled, dY)
         if self.train:
             dY += _FLUSH
             dY -= _FLUSH
-            loss = xp.dot(dY.reshape(-1), dY.reshape(-1)).astype("float64")
-            dense, table_updates = self.encoder.backward(tile, trace, dY, scratch, results)
-            updates += dense
+            result.loss = xp.dot(dY.reshape(-1), dY.reshape(-1)).astype("float64")
+            result.of_tables = encoder.backward(tile, trace, dY, result.of_encoder, scratch)
         _SAVED.give(saved)
         _SCRATCH.give(scratch)
-        return updates, table_updates, loss, results
+        return result
 
 
 def encode_tokens(
     nodes: EncoderNodes, ops: Ops, docs: Sequence[Tokens], settings: Settings
 ) -> list[Array]:
     """What the encoder predicts: an array (tokens, width) for each document."""
-    xp, encoder = ops.xp, Encoder(nodes, ops)
+    xp, encoder = ops.xp, Encoder(nodes, ops, sum(map(len, docs)), settings)
     stream = Stream(docs, halo=nodes.halo, tile_size=settings.tile_size)
     outputs = [xp.empty((len(doc), nodes.width), dtype="float32") for doc in docs]
 

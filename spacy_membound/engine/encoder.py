@@ -5,15 +5,17 @@ each layer, and that is what the halo is for: the core is exact, and only the co
 """
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
-from numpy.typing import NDArray
-from thinc.api import Model, Ops
+from thinc.api import Ops
 
 from .buffers import Array, Buffers
 from .dropout import Noise
-from .embedding import Embedding, EmbeddingNodes, Words
-from .maxout import Block, BlockNodes, Update
+from .embedding import Embedding, EmbeddingNodes, TableGradients, Words
+from .gradients import Gradients
+from .maxout import Block, BlockNodes
+from .settings import Settings
 from .tiles import LANES, Tile
 
 
@@ -33,7 +35,7 @@ class EncoderNodes:
     @property
     def margin(self) -> int:
         """The most columns that a tile has beside its core."""
-        return 2 * self.halo + LANES
+        return 2 * self.halo + 2 * LANES
 
     @property
     def kept_per_token(self) -> int:
@@ -47,22 +49,31 @@ class EncoderNodes:
 
 @dataclass
 class Trace:
-    """A tile's forward pass. `inputs[i]` went into layer i, and `masks[0]` is the embedding's."""
+    """A tile's forward pass. `masks[0]` is the embedding's."""
 
     words: Words
-    inputs: list[Array]
     activations: list[Any]
     masks: list[Array | None]
     Y: Array = None
 
 
 class Encoder:
-    """The encoder's weights, arranged for one call of the engine. Shared by all threads."""
+    """The encoder's weights, arranged for a call on `n_tokens` tokens. Shared by all threads."""
 
-    def __init__(self, nodes: EncoderNodes, ops: Ops) -> None:
-        self.nodes, self.xp, self.width = nodes, ops.xp, nodes.width
+    def __init__(self, nodes: EncoderNodes, ops: Ops, n_tokens: int, settings: Settings) -> None:
+        self.xp, self.width = ops.xp, nodes.width
+        # Arranging the weights for pairs costs more than it saves on a few tokens.
+        paired = 2 * n_tokens >= settings.tile_size and all(n.window == 1 for n in nodes.layers)
+        self.phases = 2 if paired else 1
         self.embedding = Embedding(nodes.embedding, ops)
-        self.blocks = [Block(layer, i, ops.xp) for i, layer in enumerate(nodes.layers, 1)]
+        self.blocks = [
+            Block(layer, i, ops.xp, paired=paired) for i, layer in enumerate(nodes.layers, 1)
+        ]
+        # A tile's dense gradients are one flat array, so that adding it to the total is one call.
+        sizes = [part.gradient_size for part in (self.embedding, *self.blocks)]
+        edges = [0, *accumulate(sizes)]
+        self.places = [slice(start, stop) for start, stop in pairwise(edges)]
+        self.gradient_size = edges[-1]
 
     def use_dropout(self, noise: Noise) -> None:
         self.embedding.use_dropout(noise)
@@ -73,11 +84,16 @@ class Encoder:
         self, tile: Tile, noise: Noise | None, scratch: Buffers, saved: Buffers | None
     ) -> Trace:
         """`.Y` of the result is (width, columns). Only with `saved` can it go to `backward`."""
-        shape = (self.width, tile.width)
-        tokens = None if noise is None else self.xp.asarray(noise.tokens(tile))
+        xp, phases = self.xp, self.phases
+        shape = (phases, self.width, tile.width // phases)
+        tokens = None
+        if noise is not None:
+            tokens = xp.asarray(noise.tokens(tile).reshape(-1, 1, phases).T.copy())
 
         def state(i: int) -> Array:
-            return scratch.get("state", *shape) if saved is None else saved.get(("X", i), *shape)
+            if saved is None or (i == len(self.blocks) and phases > 1):
+                return scratch.get("state", *shape)
+            return saved.get(("X", i), *shape)
 
         def drop(block: Block, Y: Array) -> None:
             mask = block.mask(tokens, scratch, saved or scratch)
@@ -86,60 +102,41 @@ class Encoder:
                 Y *= mask
 
         X = state(0)
-        trace = Trace(self.embedding.forward(tile, X, scratch, saved), [], [], [])
+        trace = Trace(self.embedding.forward(tile, X, scratch, saved), [], [])
         drop(self.embedding.block, X)
+        Y = scratch.get("Y", *shape)
         for block in self.blocks:
-            Y = scratch.get("Y", *shape)
-            trace.inputs.append(X)
-            trace.activations.append(block.forward(_windows(X, block, scratch), Y, scratch, saved))
+            trace.activations.append(block.forward(X, Y, scratch, saved))
             drop(block, Y)
-            X = self.xp.add(X, Y, out=state(block.layer))
-        trace.Y = X
+            X = xp.add(X, Y, out=state(block.layer))
+        trace.Y = X[0]
+        if phases > 1:
+            name = "Y" if saved is None else ("X", len(self.blocks))
+            trace.Y = (saved or scratch).get(name, self.width, tile.width)
+            for phase in range(phases):
+                trace.Y.reshape(-1)[phase::phases] = X[phase].reshape(-1)
         return trace
 
     def backward(
-        self, tile: Tile, trace: Trace, dX: Array, scratch: Buffers, results: Buffers
-    ) -> tuple[list[Update], list[tuple[Model, NDArray, Array]]]:
-        """From the gradient of `trace.Y`, which is overwritten, as `Embedding.backward`."""
-        xp = self.xp
-        updates: list[Update] = []
-        for i, block in reversed(list(enumerate(self.blocks))):
-            dY = scratch.get("Y", *dX.shape)
-            if (mask := trace.masks[i + 1]) is None:
-                xp.copyto(dY, dX)
+        self, tile: Tile, trace: Trace, d_output: Array, gradient: Array, scratch: Buffers
+    ) -> TableGradients:
+        """From the gradient of `trace.Y`, write `gradient_size` values for `add_gradient`."""
+        dX = scratch.get("state", self.phases, self.width, tile.width // self.phases)
+        dX.reshape(self.phases, -1)[...] = d_output.reshape(-1, self.phases).T
+        dY = scratch.get("Y", *dX.shape)
+        for block in reversed(self.blocks):
+            if (mask := trace.masks[block.layer]) is None:
+                dY[...] = dX
             else:
-                xp.multiply(dX, mask, out=dY)
-            windows = _windows(trace.inputs[i], block, scratch)
-            dZ, block_updates = block.backward(dY, windows, trace.activations[i], scratch, results)
-            updates += block_updates
-            d_windows = xp.matmul(block.W[:, :-1].T, dZ, out=windows[:-1]).reshape(-1, dX.size)
-            flat = dX.reshape(-1)
-            for k, (inside, source) in enumerate(_shifts(block.nodes.window, dX.size)):
-                flat[source] += d_windows[k, inside]
+                self.xp.multiply(dX, mask, out=dY)
+            activation = trace.activations[block.layer - 1]
+            block.backward(dY, activation, dX, gradient[self.places[block.layer]], scratch)
         if trace.masks[0] is not None:
             dX *= trace.masks[0]
-        dense, rows = self.embedding.backward(tile, trace.words, dX, scratch, results)
-        return updates + dense, rows
+        return self.embedding.backward(tile, trace.words, dX, gradient[self.places[0]], scratch)
 
-
-def _windows(X: Array, block: Block, scratch: Buffers) -> Array:
-    """thinc's seq2col, transposed, with a row of ones. X is shifted as one flat array, so the
-    end of a row wraps into the next. Only columns that are wrong anyway see that."""
-    windows = scratch.get("windows", block.nI + 1, X.shape[1])
-    flat, copies = X.reshape(-1), windows[:-1].reshape(-1, X.size)
-    window = block.nodes.window
-    if window:
-        copies[:window, :window] = 0
-        copies[-window:, -window:] = 0
-    for k, (inside, source) in enumerate(_shifts(window, X.size)):
-        copies[k, inside] = flat[source]
-    windows[-1] = 1
-    return windows
-
-
-def _shifts(window: int, size: int) -> list[tuple[slice, slice]]:
-    """For each neighbour, left to right: where it goes in its copy, and where it comes from."""
-    return [
-        (slice(max(-by, 0), size - max(by, 0)), slice(max(by, 0), size - max(-by, 0)))
-        for by in range(-window, window + 1)
-    ]
+    def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
+        """Hand over a sum of what `backward` wrote. It is overwritten."""
+        parts: list[Any] = [self.embedding, *self.blocks]
+        for part, place in zip(parts, self.places):
+            part.add_gradient(gradient[place], gradients)

@@ -104,7 +104,9 @@ class Engine:
         train_encoder: bool = False,
     ) -> Iterator[tuple[int, Head]]:
         ops, nodes = self.model.ops, graph.branch
-        encoder = None if nodes is None else Encoder(nodes.encoder, ops)
+        encoder = None
+        if nodes is not None:
+            encoder = Encoder(nodes.encoder, ops, sum(map(len, docs)), settings)
         if encoder is not None and make_noise is not None and train_encoder:
             encoder.use_dropout(make_noise(0, 0))
         keeps_tiles = make_noise is not None and nodes is not None

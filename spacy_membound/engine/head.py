@@ -103,6 +103,6 @@ class Head:
         return xp.concatenate(Ys, axis=1), backprop
 
 
-def _total(arrays: Sequence[Array | None]) -> Array | None:
+def _total(arrays: Sequence[Array]) -> Array:
     """Documents have no gradient, so steps that read them give None."""
     return None if arrays[0] is None else sum(arrays[1:], arrays[0])

@@ -1,7 +1,8 @@
 """Maxout >> LayerNorm >> Dropout on a tile, forward and backward.
 
 A tile has a row per feature and a column per token. Then each maxout piece is one contiguous
-block, and every elementwise loop is as long as the tile.
+block, and every elementwise loop is long. Arrays are (phases, features, columns): see
+`convolution`.
 """
 
 from dataclasses import dataclass
@@ -10,10 +11,9 @@ from typing import Any
 from thinc.api import Model
 
 from .buffers import Array, Buffers
+from .convolution import DirectConvolution, PairedConvolution
 from .dropout import TOKEN_LAYERS, Noise
-
-# (node, parameter, gradient), in the parameter's shape.
-Update = tuple[Model, str, Array]
+from .gradients import Gradients
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class BlockNodes:
 class Activation:
     """What the backward pass needs of one block."""
 
+    X: Array
     Xhat: Array
     inverse_std: Array
     winners: Array
@@ -43,18 +44,15 @@ class Activation:
 class Block:
     """A block's weights, arranged for one call of the engine."""
 
-    def __init__(self, nodes: BlockNodes, layer: int, xp: Any) -> None:
+    def __init__(self, nodes: BlockNodes, layer: int, xp: Any, *, paired: bool = False) -> None:
         self.nodes, self.layer, self.xp = nodes, layer, xp
-        W = nodes.maxout.get_param("W")
-        self.nO, self.nP, self.nI = nO, nP, nI = W.shape
-        # The bias is the weight of an extra input that is always one.
-        weights = xp.empty((nP, nO, nI + 1), dtype="float32")
-        weights[:, :, :nI] = W.transpose(1, 0, 2)
-        weights[:, :, nI] = nodes.maxout.get_param("b").T
-        self.W = weights.reshape(nP * nO, nI + 1)
-        self.G = nodes.norm.get_param("G").reshape(nO, 1)
-        self.b = nodes.norm.get_param("b").reshape(nO, 1)
-        self.averager = xp.full(nO, 1 / nO, dtype="float32")
+        self.nO, self.nP, self.nI = nodes.shape
+        convolution = PairedConvolution if paired else DirectConvolution
+        self.convolution = convolution(nodes.maxout, nodes.window, xp)
+        self.gradient_size = self.convolution.gradient_size + 2 * self.nO
+        self.G: Array = nodes.norm.get_param("G").reshape((self.nO, 1))
+        self.b: Array = nodes.norm.get_param("b").reshape((self.nO, 1))
+        self.averager = xp.full((1, self.nO), 1 / self.nO, dtype="float32")
         self.scale = 1.0
         self.features: Array | None = None
 
@@ -66,72 +64,69 @@ class Block:
             self.threshold, self.scale = noise.threshold, noise.scale
             self.G, self.b = self.G * self.scale, self.b * self.scale
 
-    def forward(
-        self, X: Array, Y: Array, scratch: Buffers, saved: Buffers | None
-    ) -> Activation | None:
-        """Write the block's output before dropout to Y (nO, n). X is (nI + 1, n)."""
-        xp, nO, n = self.xp, self.nO, X.shape[1]
-        Z = scratch.get("Z", self.nP, nO, n)
-        xp.matmul(self.W, X, out=Z.reshape(-1, n))
-        A = Y if saved is None else saved.get(("Xhat", self.layer), nO, n)
-        xp.maximum(Z[0], Z[1 % self.nP], out=A)
+    def forward(self, X: Array, Y: Array, scratch: Buffers, saved: Buffers | None) -> Any:
+        """Write the block's output before dropout to Y. With `saved`, return an `Activation`."""
+        xp = self.xp
+        Z = self.convolution.forward(X, scratch)
+        A = Y if saved is None else saved.get(("Xhat", self.layer), *Y.shape)
+        xp.maximum(Z[:, 0], Z[:, 1 % self.nP], out=A)
         for piece in range(2, self.nP):
-            xp.maximum(A, Z[piece], out=A)
+            xp.maximum(A, Z[:, piece], out=A)
         winners = None if saved is None else self._winners(Z, A, saved)
         A -= self.averager @ A
-        inverse_std = (self.averager @ xp.square(A, out=Z[0]) + 1e-8) ** -0.5
+        variance = self.averager @ xp.square(A, out=scratch.get("Z", *A.shape))
+        inverse_std = 1 / xp.sqrt(variance + 1e-8)
         A *= inverse_std
         xp.multiply(A, self.G, out=Y)
         Y += self.b
-        return None if saved is None else Activation(A, inverse_std, winners)
+        return None if saved is None else Activation(X, A, inverse_std, winners)
 
     def mask(self, tokens: Array, scratch: Buffers, saved: Buffers) -> Array | None:
-        """(nO, n), one where dropout keeps a cell. `tokens` is from `Noise.tokens`."""
+        """One where dropout keeps a cell. `tokens` (phases, 1, columns) is from `Noise.tokens`."""
         if self.features is None:
             return None
-        shape = (self.nO, len(tokens))
-        draws = self.xp.multiply(
-            self.features, tokens, out=scratch.get("draws", *shape, dtype="uint32")
-        )
+        shape = (len(tokens), self.nO, tokens.shape[-1])
+        draws = scratch.get("Z", *shape).view("uint32")
+        self.xp.multiply(self.features, tokens, out=draws)
         kept = saved.get(("mask", self.layer), *shape, dtype="bool")
         # NumPy turns bytes into floats faster than it does booleans.
         return self.xp.greater_equal(draws, self.threshold, out=kept).view("uint8")
 
     def backward(
-        self, dY: Array, X: Array, activation: Activation, scratch: Buffers, results: Buffers
-    ) -> tuple[Array, list[Update]]:
-        """From dY (nO, n), which is overwritten: dZ (nP * nO, n) and the weights' gradients."""
-        xp, nO, n = self.xp, self.nO, dY.shape[1]
-        dZ = scratch.get("Z", self.nP, nO, n)
-        along = xp.multiply(dY, activation.Xhat, out=dZ[0])
+        self, dY: Array, activation: Activation, dX: Array, gradient: Array, scratch: Buffers
+    ) -> None:
+        """From dY, which is overwritten, add to dX and write `gradient_size` values."""
+        xp, nO, n = self.xp, self.nO, dY.shape[-1]
+        dZ = self.convolution.outputs(n, scratch)
+        along = xp.multiply(dY, activation.Xhat, out=scratch.get("Z", *dY.shape))
         summer = xp.full(n, self.scale, dtype="float32")
-        dG, db = along @ summer, dY @ summer
-        weighted_averager = self.G[:, 0] / nO
+        (along @ summer).sum(axis=0, out=gradient[:nO])
+        (dY @ summer).sum(axis=0, out=gradient[nO : 2 * nO])
+        weighted_averager = self.G.T / nO
         xp.multiply(activation.Xhat, weighted_averager @ along, out=along)
         along += weighted_averager @ dY
         dY *= self.G
         dY -= along
         dY *= activation.inverse_std
-        xp.copyto(dZ, activation.winners.view("uint8"))
-        dZ *= dY
-        dZ = dZ.reshape(-1, n)
-        dW = xp.matmul(dZ, X.T, out=results.get(("dW", self.layer), *self.W.shape))
-        dW = dW.reshape(self.nP, nO, -1).transpose(1, 0, 2)
-        maxout, norm = self.nodes.maxout, self.nodes.norm
-        return dZ, [
-            (maxout, "W", dW[:, :, :-1]),
-            (maxout, "b", dW[:, :, -1]),
-            (norm, "G", dG),
-            (norm, "b", db),
-        ]
+        xp.multiply(activation.winners.view("uint8"), dY[:, None], out=dZ)
+        self.convolution.backward(activation.X, dX, gradient[2 * nO :], scratch)
+
+    def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
+        """Hand over a sum of what `backward` wrote. It is overwritten."""
+        nO = self.nO
+        gradients.add(self.nodes.norm, "G", gradient[:nO])
+        gradients.add(self.nodes.norm, "b", gradient[nO : 2 * nO])
+        self.convolution.add_gradient(gradient[2 * nO :], gradients)
 
     def _winners(self, Z: Array, best: Array, saved: Buffers) -> Array:
         """Ties go to the first piece, as in thinc. Padding ties everywhere while the bias is 0."""
         xp = self.xp
-        winners = xp.equal(Z, best, out=saved.get(("winners", self.layer), *Z.shape, dtype="bool"))
-        taken = winners[0]
+        winners = saved.get(("winners", self.layer), *Z.shape, dtype="bool")
+        xp.equal(Z, best[:, None], out=winners)
+        taken = winners[:, 0]
         for piece in range(1, self.nP):
-            xp.greater(winners[piece], taken, out=winners[piece])
+            wins = winners[:, piece]
+            xp.greater(wins, taken, out=wins)
             if piece + 1 < self.nP:
-                taken = taken | winners[piece]
+                taken = taken | wins
         return winners

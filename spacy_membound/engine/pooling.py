@@ -5,11 +5,13 @@ from typing import Any, Protocol
 
 import numpy
 from numpy.typing import NDArray
-from thinc.api import Ops
+from thinc.api import Model, Ops
 
 from .buffers import Array
-from .maxout import Update
 from .tiles import Stream, Tile
+
+# (node, parameter, gradient)
+Update = tuple[Model, str, Array]
 
 
 class Pool(Protocol):

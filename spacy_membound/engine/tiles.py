@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..store.tokens import Tokens
 
-# Tiles are padded to a multiple of this, so that every row starts on a cache line.
+# Floats in a cache line. Tiles are padded so that every row, and every half of one, starts on one.
 LANES = 16
 
 
@@ -111,4 +111,4 @@ class Tile:
 
 
 def _width(core: int, halo: int) -> int:
-    return -(-(core + 2 * halo) // LANES) * LANES
+    return -(-(core + 2 * halo) // (2 * LANES)) * 2 * LANES

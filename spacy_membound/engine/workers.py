@@ -67,7 +67,7 @@ def _executor(threads: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def blas_libraries() -> list[Any]:
     # Finding the libraries takes milliseconds. Setting their limits takes microseconds.
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
@@ -88,7 +88,7 @@ def single_threaded_blas() -> Iterator[None]:
     would fight ours for the cores, and make sums depend on their number."""
     with _limit.lock:
         if not _limit.users:
-            counts = [(library, library.get_num_threads()) for library in _blas_libraries()]
+            counts = [(library, library.get_num_threads()) for library in blas_libraries()]
             _limit.previous = [(library, n) for library, n in counts if n and n != 1]
             for library, _ in _limit.previous:
                 library.set_num_threads(1)

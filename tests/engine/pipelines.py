@@ -39,7 +39,7 @@ def encoder_config(width=12, depth=2, window=1, pieces=3, attrs=("ORTH", "SHAPE"
     }
 
 
-def head_config(head, tok2vec, exclusive, ngram_size=2):
+def head_config(head, tok2vec, exclusive, ngram_size):
     if head.startswith("bow"):
         return {
             "@architectures": f"spacy.TextCatBOW.v{head[-1]}",
@@ -63,7 +63,7 @@ def build(head="ensemble", *, listener=False, exclusive=True, encoder=None, vect
     nlp = spacy.blank("xx")
     if vectors is not None:
         add_vectors(nlp, vectors)
-    ngram_size = shape.pop("ngram_size", 2)
+    ngram_size = shape.pop("ngram_size", 1)
     tok2vec = encoder or encoder_config(vectors=vectors is not None, **shape)
     if listener:
         width = nlp.add_pipe("tok2vec", config={"model": tok2vec}).model.get_dim("nO")

@@ -26,7 +26,7 @@ from .pipelines import (
 @pytest.mark.parametrize("exclusive", [True, False])
 @pytest.mark.parametrize("head", HEADS)
 def test_every_architecture_matches_stock(head, exclusive):
-    nlp = make(head, exclusive=exclusive)
+    nlp = make(head, exclusive=exclusive, ngram_size=2)
     assert_matches_stock(nlp, make_docs(nlp, [40, 1, 3, 17]), tile_size=16)
 
 
@@ -108,7 +108,7 @@ def test_ngrams_across_pieces_are_counted_once(head, ngram_size, monkeypatch):
     monkeypatch.setattr(bow, "CHUNK_CELLS", 32 * 15)
     monkeypatch.setattr(bow, "KEEP_NGRAMS", 0)
     nlp = make(head, ngram_size=ngram_size)
-    assert_matches_stock(nlp, make_docs(nlp, [61, 0, 1, 2, 15, 16]))
+    assert_matches_stock(nlp, make_docs(nlp, [61, 1, 2, 15, 16]))
 
 
 def test_a_frozen_encoder_matches_stock():

@@ -1,0 +1,163 @@
+"""expand_window and the affine part of Maxout, on a tile.
+
+X is (phases, features, columns). With two phases, the tile's even and odd columns are apart.
+Z is (phases, pieces, features, columns).
+
+Neighbours are reached by shifting X as one flat array, so the end of a row wraps into the next.
+Only the outermost columns see that, and they are wrong anyway.
+"""
+
+from typing import Any
+
+from thinc.api import Model
+
+from .buffers import Array, Buffers
+from .gradients import Gradients
+from .products import multiply
+
+
+class DirectConvolution:
+    """Any window, in one phase: the weights times a copy of X for each neighbour."""
+
+    def __init__(self, node: Model, window: int, xp: Any) -> None:
+        self.node, self.window, self.xp = node, window, xp
+        W: Any = node.get_param("W")
+        self.nO, self.nP, nI = W.shape
+        # The bias is the weight of an extra input that is always one.
+        weights = xp.empty((self.nP, self.nO, nI + 1), dtype="float32")
+        weights[:, :, :nI] = W.transpose(1, 0, 2)
+        weights[:, :, nI] = node.get_param("b").T
+        self.W = weights.reshape(-1, nI + 1)
+        self.gradient_size = self.W.size
+
+    def outputs(self, n: int, scratch: Buffers) -> Array:
+        """Where `forward` puts Z, and where `backward` expects its gradient."""
+        return scratch.get("Z", 1, self.nP, self.nO, n)
+
+    def forward(self, X: Array, scratch: Buffers) -> Array:
+        Z = self.outputs(X.shape[-1], scratch)
+        multiply(self.W, self._windows(X, scratch), Z.reshape(len(self.W), -1), self.xp)
+        return Z
+
+    def backward(self, X: Array, dX: Array, dW: Array, scratch: Buffers) -> None:
+        """Add to dX, and write `gradient_size` values to dW for `add_gradient`."""
+        dZ = self.outputs(X.shape[-1], scratch).reshape(len(self.W), -1)
+        windows = self._windows(X, scratch)
+        transposed = scratch.get("transposed", *windows.shape[::-1])
+        transposed[...] = windows.T
+        multiply(dZ, transposed, dW.reshape(self.W.shape), self.xp)
+        d_copies = multiply(self.W[:, :-1].T, dZ, windows[:-1], self.xp).reshape(-1, X.size)
+        flat = dX.reshape(-1)
+        for d_copy, (inside, source) in zip(d_copies, self._shifts(X.size)):
+            flat[source] += d_copy[inside]
+
+    def add_gradient(self, dW: Array, gradients: Gradients) -> None:
+        dW = dW.reshape(self.nP, self.nO, -1).transpose(1, 0, 2)
+        gradients.add(self.node, "W", dW[:, :, :-1])
+        gradients.add(self.node, "b", dW[:, :, -1])
+
+    def _windows(self, X: Array, scratch: Buffers) -> Array:
+        windows = scratch.get("windows", self.W.shape[1], X.shape[-1])
+        flat, copies = X.reshape(-1), windows[:-1].reshape(-1, X.size)
+        if window := self.window:
+            copies[:window, :window] = 0
+            copies[-window:, -window:] = 0
+        for copy, (inside, source) in zip(copies, self._shifts(X.size)):
+            copy[inside] = flat[source]
+        windows[-1] = 1
+        return windows
+
+    def _shifts(self, size: int) -> list[tuple[slice, slice]]:
+        """For each neighbour, left to right: where it goes in its copy, and where it is in X."""
+        return [
+            (slice(max(-by, 0), size - max(by, 0)), slice(max(by, 0), size - max(-by, 0)))
+            for by in range(-self.window, self.window + 1)
+        ]
+
+
+class PairedConvolution:
+    """A window of one, in two phases, with four products for a pair of tokens in place of six.
+
+    This is Winograd's F(2, 3). For inputs a, b, c, d and weights L, C, R:
+
+        m0 = L (a - c)                  m2 = (L + C + R) / 2 (b + c) + bias
+        m1 = R (d - b)                  m3 = (L - C + R) / 2 (c - b)
+        L a + C b + R c + bias = m0 + m2 + m3
+        L b + C c + R d + bias = m1 + m2 - m3
+
+    Each output uses its own three inputs only. Larger tiles of Winograd's save more, but leak
+    rounding errors into the padding, where the layer norm magnifies them ten thousand times.
+    The methods are those of `DirectConvolution`.
+    """
+
+    def __init__(self, node: Model, window: int, xp: Any) -> None:
+        self.node, self.xp = node, xp
+        W: Any = node.get_param("W")
+        self.nO, self.nP = nO, nP = W.shape[:2]
+        left, centre, right = xp.ascontiguousarray(W.reshape(nO, nP, 3, -1).transpose(2, 1, 0, 3))
+        weights = xp.empty((4, nP, nO, left.shape[-1] + 1), dtype="float32")
+        weights[0, :, :, :-1], weights[1, :, :, :-1] = left, right
+        sides = left + right
+        weights[2, :, :, :-1] = sides + centre
+        weights[3, :, :, :-1] = sides - centre
+        weights[:, :, :, -1] = 0
+        weights[2:] *= 0.5
+        weights[2, :, :, -1] = node.get_param("b").T
+        self.W = weights.reshape(4, nP * nO, -1)
+        self.gradient_size = self.W[:, :, :-1].size + nP * nO
+
+    def outputs(self, n: int, scratch: Buffers) -> Array:
+        return scratch.get("Z", 4, self.nP, self.nO, n)[:2]
+
+    def forward(self, X: Array, scratch: Buffers) -> Array:
+        M = scratch.get("Z", 4, self.W.shape[1], X.shape[-1])
+        multiply(self.W, self._inputs(X, scratch), M, self.xp)
+        M[:2] += M[2]
+        even, odd = M[0], M[1]
+        even += M[3]
+        odd -= M[3]
+        return self.outputs(X.shape[-1], scratch)
+
+    def backward(self, X: Array, dX: Array, dW: Array, scratch: Buffers) -> None:
+        xp, (_, nI, n), rows = self.xp, X.shape, self.W.shape[1]
+        V = self._inputs(X, scratch)
+        transposed = scratch.get("transposed", 4, n, nI)
+        transposed[...] = V[:, :-1].transpose(0, 2, 1)
+        dM = scratch.get("Z", 4, rows, n)
+        xp.add(dM[0], dM[1], out=dM[2])
+        xp.subtract(dM[0], dM[1], out=dM[3])
+        xp.matmul(dM[2], V[2, -1], out=dW[-rows:])
+        multiply(dM, transposed, dW[:-rows].reshape(4, rows, nI), xp)
+        dV = scratch.get("windows", 4, nI, n)
+        multiply(self.W[:, :, :-1].transpose(0, 2, 1), dM, dV, xp)
+        dX += dV[2]
+        (d_even, d_odd), (d0, d1, _, d3) = dX.reshape(2, -1), dV.reshape(4, -1)
+        d_odd[:-1] += d0[1:]
+        d_even[1:] += d1[:-1]
+        d0 -= d3
+        d1 += d3
+        d_odd -= d0
+        d_even -= d1
+
+    def add_gradient(self, dW: Array, gradients: Gradients) -> None:
+        nO, nP = self.nO, self.nP
+        gradients.add(self.node, "b", dW[-nP * nO :].reshape(nP, nO).T)
+        dW = dW[: -nP * nO].reshape(4, nP, nO, -1)
+        dW[2:] *= 0.5
+        dW[:2] += dW[2] + dW[3]
+        dW[2] -= dW[3]
+        taps = self.xp.stack([dW[k].transpose(1, 0, 2) for k in (0, 2, 1)], axis=2)
+        gradients.add(self.node, "W", taps.reshape(nO, nP, -1))
+
+    def _inputs(self, X: Array, scratch: Buffers) -> Array:
+        xp, (_, nI, n) = self.xp, X.shape
+        V = scratch.get("windows", 4, nI + 1, n)
+        flat, size = V.reshape(4, -1), nI * n
+        even, odd = X.reshape(2, -1)
+        xp.subtract(odd[:-1], odd[1:], out=flat[0, 1:size])
+        xp.subtract(even[1:], even[:-1], out=flat[1, : size - 1])
+        xp.add(even, odd, out=flat[2, :size])
+        xp.subtract(odd, even, out=flat[3, :size])
+        flat[0, 0] = flat[1, size - 1] = 0
+        V[:, -1] = 1
+        return V
