@@ -30,6 +30,7 @@ _UNSUPPORTED = {
 }
 _ZLIB = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*(\{|"|\]\s*$))')
+_JSON_LINE = re.compile(rb'\A(.*\n){1,3}\{".*\}\n')
 
 
 def read_file(chunks: Iterator[bytes], source: Source, root: Path) -> Iterator[Record | Fault]:
@@ -60,6 +61,8 @@ def read_file(chunks: Iterator[bytes], source: Source, root: Path) -> Iterator[R
         return read_table(chunks, layout, source)
     if named == "txt":
         return read_document(chunks, source, root)
+    if _JSON_LINE.search(head):  # JSON Lines with a bad first line, which must be reported
+        return read_json(chunks, source)
     source.note(f"read as one document to a line. If it is a table, set {option('text_field')}.")
     return read_lines(chunks, source)
 

@@ -69,12 +69,19 @@ class Source:
 
     def scratch(self) -> IO[bytes]:
         """A nameless file, which stays in memory while it is small."""
-        if self.scratch_dir is not None:
-            self.scratch_dir.mkdir(parents=True, exist_ok=True)
-        return SpooledTemporaryFile(MiB, dir=self.scratch_dir and str(self.scratch_dir))
+        if self.scratch_dir is None:
+            return SpooledTemporaryFile(MiB)
+        self.scratch_dir.mkdir(parents=True, exist_ok=True)
+        return SpooledTemporaryFile(MiB, dir=str(self.scratch_dir))
 
     def note(self, text: str) -> None:
-        self.faults.note(f"{self.name}: {text}")
+        """What is true of many files in a folder is said of the first, and counted."""
+        if any(note.endswith(f": {text}") for note in self.faults.notes):
+            self.faults.tallies[
+                f"More files like that ({text.partition('. ')[0].rstrip('.')})"
+            ] += 1
+        else:
+            self.faults.note(f"{self.name}: {text}")
 
     def error(self, line: int, problem: str, remedy: str = "") -> DataError:
         return DataError(f"{self.name}, line {line}: {problem}", remedy)

@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import os
 import random
 import zlib
 from contextlib import suppress
@@ -62,7 +61,7 @@ def corrupt(data, rng):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damage_gives_an_error_or_a_valid_read(tmp_path, name):
     sample, rng = SAMPLES[name](), random.Random(name)
-    for _ in range(int(os.environ.get("CORRUPTION_ROUNDS", 300))):
+    for _ in range(300):
         data = corrupt(sample, rng)
         path = write(tmp_path / name, zlib.compress(data) if name == "inner.spacy" else data)
         options = {

@@ -57,6 +57,7 @@ def small_buffers(monkeypatch):
     monkeypatch.setattr(strings, "_BATCH", 500)
     monkeypatch.setattr(strings, "_RUN", 2000)
     monkeypatch.setattr(strings, "_CACHE", 256)
+    monkeypatch.setattr(strings, "_LOOKUPS", 100)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -48,6 +48,13 @@ def test_folders_label_their_text_files(tmp_path):
     assert "not read: 'README.txt'" in warnings(tmp_path)
 
 
+def test_a_warning_about_many_files_is_given_once(tmp_path):
+    for i in range(30):
+        write(tmp_path / "pos" / f"{i}.txt", "café".encode("cp1252"))
+    first, others = warnings(tmp_path).splitlines()
+    assert "0.txt: not UTF-8" in first and others.startswith("More files")
+
+
 def test_nested_label_folders_are_ambiguous(tmp_path):
     write(tmp_path / "train" / "pos" / "1.txt", "good")
     with pytest.raises(DataError, match="could be 'train' or 'pos'"):
@@ -105,6 +112,12 @@ def feed(monkeypatch, content):
 def test_standard_input_is_recognised_by_its_content(monkeypatch, content, texts):
     feed(monkeypatch, content)
     assert [record.text for record in read("-", labelled=False)] == texts
+
+
+def test_json_with_a_bad_first_line_is_not_read_as_lines(monkeypatch):
+    feed(monkeypatch, "// exported today\n" + LINE)
+    with pytest.raises(DataError, match="standard input, line 1: not valid JSON"):
+        read("-", labelled=False)
 
 
 def test_a_table_with_unknown_names_is_not_read_as_lines(monkeypatch):
