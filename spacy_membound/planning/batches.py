@@ -1,8 +1,9 @@
 """The size of the optimizer's batches, read from the config's batcher."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from spacy.util import registry
@@ -21,7 +22,7 @@ _SCHEDULE_STEPS = 20_000
 
 @dataclass(frozen=True)
 class Batches:
-    """Tokens in a typical batch and in the largest one."""
+    """Tokens in a run's average batch and in its largest one."""
 
     typical: int
     largest: int
@@ -29,8 +30,8 @@ class Batches:
     @classmethod
     def of_tokens(cls, size: int, stats: CorpusStats) -> "Batches":
         """Batches filled up to `size` tokens, where a longer example goes alone."""
-        size = min(size, stats.n_tokens)
-        return cls(max(size, mean_length(stats)), max(size, stats.max_length))
+        size, mean = min(size, stats.n_tokens), mean_length(stats)
+        return cls(max(size // mean, 1) * mean, max(size, stats.max_length))
 
 
 def mean_length(stats: CorpusStats) -> int:
@@ -46,17 +47,29 @@ def read_batches(training: Mapping[str, Any], stats: CorpusStats) -> Batches | N
         return None
     if name not in _BY_EXAMPLES + _BY_TOKENS or "size" not in block:
         return Batches.of_tokens(stats.n_tokens, stats)
-    size = _largest_size(block["size"], training.get("max_steps") or _SCHEDULE_STEPS)
-    if name in _BY_TOKENS:
-        return Batches.of_tokens(size, stats)
     mean = mean_length(stats)
-    typical = min(size * mean, stats.n_tokens)
-    return Batches(typical, min(typical - mean + stats.max_length, stats.n_tokens))
+    max_tokens = max(training.get("max_epochs", 0), 0) * stats.n_tokens or math.inf
+    max_steps = training.get("max_steps") or math.inf
+    steps = n_tokens = largest = 0
+    for size in islice(_sizes(block["size"]), _SCHEDULE_STEPS):
+        if name in _BY_TOKENS:
+            last = Batches.of_tokens(size, stats)
+        else:
+            typical = min(size * mean, stats.n_tokens)
+            last = Batches(typical, min(typical - mean + stats.max_length, stats.n_tokens))
+        steps, n_tokens, largest = steps + 1, n_tokens + last.typical, max(largest, last.largest)
+        if steps >= max_steps or n_tokens >= max_tokens:
+            return Batches(n_tokens // steps, largest)
+    # A run this long spends most of its time at the size that the schedule has settled on.
+    return Batches(last.typical, largest)
 
 
-def _largest_size(size: Any, n_steps: int) -> int:
+def _sizes(size: Any) -> Iterator[int]:
+    """One size a step, from a fresh copy of the schedule, so that training's isn't advanced."""
     if isinstance(size, Mapping):
         size = registry.resolve({"size": dict(size)})["size"]
-    if not isinstance(size, int | float):
-        size = max(islice(size, min(n_steps, _SCHEDULE_STEPS)), default=1)
-    return max(int(size), 1)
+    values = repeat(size) if isinstance(size, int | float) else size
+    value = 1
+    for value in values:
+        yield max(int(value), 1)
+    yield from repeat(max(int(value), 1))

@@ -33,7 +33,9 @@ SMALLEST = Choices(
     score_bytes=MiB,
 )
 # Larger ones are no faster: on a CPU a tile should fit the cache.
-_CPU_TILE, _GPU_TILE = 512, 16_384
+_CPU_TILE, _GPU_TILE = 1024, 16_384
+# This is nearly as fast, so a larger tile isn't worth a thread or the kept activations.
+_MODEST_TILE = 512
 _CPU_MICRO_BATCH, _GPU_MICRO_BATCH = 4096, 65_536
 _CHUNK_TOKENS = 65_536
 _MAX_BATCH_TOKENS = 131_072
@@ -74,7 +76,7 @@ def spare_bytes(work: Workload, budget: Budget) -> int:
     )
     choices = replace(
         SMALLEST,
-        settings=replace(SMALLEST.settings, tile_size=_CPU_TILE),
+        settings=replace(SMALLEST.settings, tile_size=_MODEST_TILE),
         predict_tokens=_largest_chunk(work),
     )
     taken = peak(list_parts(bare, choices, steady_floor(work)))
@@ -95,7 +97,12 @@ def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
         options = (_with(choices, name, size) for size in _halvings(most, _get(choices, name)))
         return _first(options, lambda option: fits(work, option, budget, floor), choices)
 
-    choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _CPU_TILE)
+    choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _MODEST_TILE)
+    if not work.on_gpu:
+        kept = max((c.group_tiles * c.kept_per_token for c in training_costs(work)), default=0)
+        roomy = Settings(tile_size=_CPU_TILE, threads=2, keep_bytes=kept * _CPU_TILE)
+        if fits(work, replace(choices, settings=roomy), budget, floor):
+            choices = _with(choices, "tile_size", _CPU_TILE)
     choices = largest(choices, "update_tokens", _largest_micro_batch(work))
     choices = largest(choices, "predict_tokens", _largest_chunk(work))
     if work.train is None:

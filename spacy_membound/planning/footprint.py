@@ -1,5 +1,6 @@
 """The memory that a workload takes under given choices, part by part and phase by phase."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,8 +24,12 @@ EXAMPLE_BYTES_PER_TOKEN = 487
 _CHUNK_CELLS = 1 << 19
 _CHUNK_BYTES_PER_CELL = 24
 _SCORE_BYTES_PER_CELL = 10
+# Of a batch's words and n-grams, the share that is distinct. A sparse gradient is held more than
+# once while new rows are merged into it.
+_DISTINCT_SHARE = 0.5
+_MERGE_COPIES = 2.5
 _SAVE_BYTES = 2 * MiB
-_LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader.'
+LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader.'
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ def _table_parts(
 ) -> Iterator[Part]:
     name = f"{component.name}: {table.name}"
     floats = table.n_live
-    if component.trained:
+    if component.trained and (table.touched_per_token or not table.sparse_gradient):
         floats += table.n_state + table.n_live * work.averages
         floats += _gradient_floats(work, choices, component, table)
         name += ", with gradient and optimizer state"
@@ -124,8 +129,9 @@ def _gradient_floats(work: Workload, choices: Choices, component: Component, tab
     if not table.sparse_gradient:
         # The sum so far, and the one being added to it.
         return table.n_live + (table.n_weights if component.train_per_token else table.n_live)
-    touched = batches_of(work, choices).largest * 2 * max(component.n_labels, 16)
-    return min(table.n_live, touched)
+    hits = batches_of(work, choices).largest * _DISTINCT_SHARE * table.touched_per_token
+    # Hashes land at random, so ever more of them fall on a row that is in use already.
+    return int(_MERGE_COPIES * table.n_live * -math.expm1(-hits / table.n_live))
 
 
 def _corpus_parts(work: Workload) -> Iterator[Part]:
@@ -192,4 +198,4 @@ def _activations(
     work: Workload, purpose: str, n_tokens: int, per_token: int, phases: tuple[str, ...]
 ) -> Part:
     name = f"activations of {count(n_tokens, 'token')} in {purpose}, which can't be tiled"
-    return Part(name, n_tokens * per_token, phases, work.on_gpu, _LONG_DOCS)
+    return Part(name, n_tokens * per_token, phases, work.on_gpu, LONG_DOCS)

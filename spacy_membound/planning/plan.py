@@ -14,6 +14,7 @@ from . import forecast
 from .choose import FILL, SMALLEST, choose, fits, spare_bytes
 from .footprint import (
     EVALUATE,
+    LONG_DOCS,
     PHASES,
     TRAIN,
     Choices,
@@ -115,11 +116,11 @@ class Plan(Choices):
         needed = self.smallest_budget(on_gpu=on_gpu)
         largest = max((p for p in self.parts if p.on_gpu == on_gpu), key=lambda p: p.n_bytes)
         remedies = [f'Set {setting} = "{needed // MiB}MiB" or more.']
-        if largest.remedy and needed - largest.n_bytes < allowed:
+        if largest.remedy:
             remedies.append(f"Or make that part smaller. {largest.remedy}")
-            if largest.phases in ((TRAIN,), (EVALUATE,)):
-                n_tokens = self.longest_document(training=largest.phases == (TRAIN,))
-                remedies[-1] += f" The most that fits is max_tokens = {n_tokens}."
+        if largest.remedy == LONG_DOCS:
+            n_tokens = self.longest_document(training=largest.phases == (TRAIN,))
+            remedies[-1] += f" Use max_tokens = {n_tokens} or less."
         return BudgetError(
             f"Training needs {format_bytes(needed)}, but {setting} is {format_bytes(allowed)}. "
             f"The largest part is {format_bytes(largest.n_bytes)} for {largest.name} "
@@ -150,8 +151,7 @@ class Plan(Choices):
             f"{'training on' if training else 'predicting'} it takes {format_bytes(n_bytes)}, "
             f"and {setting} is {format_bytes(allowed)}.",
             f'Set {setting} = "{needed // MiB}MiB" or more.\n'
-            f'Or set long_docs = "window" or "truncate" in the reader, with max_tokens = {longest} '
-            "or less.",
+            f"Or read it in pieces. {LONG_DOCS} Use max_tokens = {longest} or less.",
         )
 
     def summary(self) -> str:

@@ -152,19 +152,19 @@ def test_a_stock_reader_is_charged_for_its_docs():
         make_plan(nlp, Budget(4 * GiB, None, 1), train=train).check()
 
 
-SCHEDULE = {"@schedules": "compounding.v1", "start": 1.0, "stop": 32.0, "compound": 1.5}
+SCHEDULE = {"@schedules": "compounding.v1", "start": 1.0, "stop": 32.0, "compound": 2.0}
 
 
 @pytest.mark.parametrize(
     "name, size, expected",
     [
         ("spacy.batch_by_sequence.v1", 4, Batches(400, 300 + 900)),
-        ("spacy.batch_by_sequence.v1", SCHEDULE, Batches(3200, 3100 + 900)),
+        ("spacy.batch_by_sequence.v1", SCHEDULE, Batches((1 + 2 + 4 + 8) * 25, 700 + 900)),
         ("spacy.batch_by_words.v1", 500, Batches(500, 900)),
         ("spacy-membound.batch_by_tokens.v1", 10**9, Batches(10_000, 10_000)),
         ("someone.else.v1", 4, Batches(10_000, 10_000)),
     ],
 )
 def test_batch_sizes_are_read_from_the_batcher(name, size, expected):
-    training = {"batcher": {"@batchers": name, "size": size}}
+    training = {"batcher": {"@batchers": name, "size": size}, "max_steps": 4}
     assert read_batches(training, stats(100, 100, longest=900)) == expected
