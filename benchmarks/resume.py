@@ -141,7 +141,7 @@ def main() -> None:
     work = work_dir("resume")
     os.environ.update(cold_cache(work / "cache"))
     kills = run_kills(work, 4 if quick else 50)
-    cost = run_overhead(work, 5 if quick else 60, n_docs=26 if quick else 500)
+    cost = run_overhead(work, 5 if quick else 45, n_docs=26 if quick else 500)
     rows = [
         ("Kills", kills["kills"]),
         ("Of those, inside a save", kills["inside_saves"]),

@@ -15,12 +15,14 @@ from thinc.api import Config, Optimizer, fix_random_seed, get_current_ops, set_g
 
 from ..compat.training import link_components
 from ..corpus.reader import Corpus
+from ..errors import ConfigError
 from ..messages import warn
 from ..pipeline.state import state_of
 from .batches import Batches, Reader
 
 # What spaCy shows a streamed corpus's components at initialization.
 STREAM_SAMPLE = 100
+_LEAST = {"eval_frequency": 1, "accumulate_gradient": 1, "max_steps": 0, "max_epochs": -1}
 
 
 def create_nlp(config: Config) -> Language:
@@ -42,6 +44,9 @@ class Session:
     def resolve(cls, nlp: Language) -> "Session":
         config = nlp.config.interpolate()
         training = registry.resolve(config["training"], schema=ConfigSchemaTraining)  # type: ignore[arg-type]
+        for name, least in _LEAST.items():
+            if training[name] < least:
+                raise ConfigError(f"training.{name} is {training[name]}.", f"Use {least} or more.")
         names = [training["train_corpus"], training["dev_corpus"]]
         return cls(nlp, training, *resolve_dot_names(config, names))
 

@@ -6,6 +6,7 @@ import spacy
 from spacy.training.initialize import init_nlp
 from spacy.training.loop import train as spacy_train
 
+from spacy_membound.errors import ConfigError
 from spacy_membound.pipeline.config import ensure_bounded
 from spacy_membound.training.run import train
 from spacy_membound.training.session import LocalTrainer
@@ -44,6 +45,12 @@ def test_the_last_step_is_evaluated(data, tmp_path):
     meta = json.loads((tmp_path / "model-best" / "meta.json").read_text())
     assert meta["performance"]["cats_score"] == pytest.approx(scores["cats_score"])
     assert result.best_score == pytest.approx(scores["cats_score"])
+
+
+@pytest.mark.parametrize("name", ["eval_frequency", "accumulate_gradient"])
+def test_a_count_of_zero_is_refused(name, data, tmp_path):
+    with pytest.raises(ConfigError, match=f"training.{name} is 0"):
+        train(run_config(data, **{f"training.{name}": 0}), tmp_path)
 
 
 def test_another_trainer_can_do_the_steps(data, tmp_path):
