@@ -63,8 +63,8 @@ class Handle(Example):
 
     reference = y  # type: ignore[assignment]
 
-    @property
-    def predicted(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def predicted(self) -> Any:
         return self if asked_by_stock_loop() else self.x
 
     def copy(self, vocab: Vocab | None = None) -> Example:

@@ -118,7 +118,7 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
     stats = survey(chain([first], examples)) if train is None else train.stats()
     with _all_enabled(nlp):
         check_views(nlp, train, dev)
-        plan = plan_training(nlp, stats, dev and dev.stats())
+        plan = plan_training(nlp, stats, None if dev is None else dev.stats())
         plan.check()
         for view, is_train in ((train, True), (dev, False)):
             if view is not None:

@@ -136,7 +136,7 @@ class BoundedLanguage(Language):
 def bound(nlp: Language, settings: dict[str, Any]) -> Language:
     """Make `nlp` a bounded pipeline, in place."""
     if not isinstance(nlp, BoundedLanguage):
-        nlp.__class__ = _bounded_class(type(nlp))
+        nlp.__class__ = _bounded_class(type(nlp))  # type: ignore[arg-type]
     nlp.membound = State(nlp, settings)  # type: ignore[attr-defined]
     return nlp
 
@@ -148,4 +148,4 @@ def _bounded_class(cls: type[Language]) -> type[Language]:
 
 
 def _new_bounded(cls: type[Language]) -> Language:
-    return object.__new__(_bounded_class(cls))
+    return object.__new__(_bounded_class(cls))  # type: ignore[arg-type]

@@ -5,7 +5,6 @@ from itertools import groupby
 from typing import Any
 
 import numpy
-from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.training import Example
@@ -168,7 +167,7 @@ class _Loss:
         return float(self.squares) / (len(self.examples) * len(self.textcat.cfg["labels"]))
 
 
-def _targets(textcat: TextCategorizer, examples: Sequence[Example]) -> tuple[Any, NDArray[Any]]:
+def _targets(textcat: TextCategorizer, examples: Sequence[Example]) -> tuple[Any, Any]:
     runs = [list(run) for _, run in groupby(examples, lambda eg: id(getattr(eg, "view", None)))]
     first = examples[0]
     if len(runs) == 1 and isinstance(first, Handle):

@@ -34,7 +34,8 @@ class DocTokens:
     def read(self, attrs: Sequence[int], start: int, stop: int) -> NDArray[numpy.uint64]:
         key = tuple(attrs)
         if key not in self._arrays:
-            self._arrays[key] = self.doc.to_array(list(key)).reshape(len(self.doc), len(key))
+            array = numpy.asarray(self.doc.to_array(list(key)), dtype=numpy.uint64)
+            self._arrays[key] = array.reshape(len(self.doc), len(key))
         return self._arrays[key][start:stop]
 
     def words(self, start: int, stop: int) -> list[str]:
