@@ -1,27 +1,52 @@
 """How well the tokenizer agrees with a file's own tokens, as `Scorer.score_tokenization` counts."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
+from spacy.attrs import IDS
+
+from ..sources.record import Record
+from .arrays import ArrayTokens
+from .words import LENGTH, SPACY
 
 # A document's counts, none of which includes whitespace tokens: predicted tokens, gold tokens,
 # those that are both, and predicted tokens that lie within a single gold one.
 N_COUNTS = 4
 
 
-def count_agreement(
-    words: Sequence[str], spaces: Sequence[Any], gold: Sequence[str], gold_spaces: Sequence[Any]
-) -> list[int]:
-    starts, stops, solid = _spans(words, spaces)
-    starts, stops = starts[solid], stops[solid]
-    gold_starts, gold_stops, gold_solid = _spans(gold, gold_spaces)
-    overlaps = numpy.searchsorted(gold_starts, stops) - numpy.searchsorted(
-        gold_stops, starts, side="right"
-    )
-    same = numpy.intersect1d((starts << 32) | stops, ((gold_starts << 32) | gold_stops)[gold_solid])
-    return [len(starts), int(gold_solid.sum()), len(same), int((overlaps == 1).sum())]
+class Comparison:
+    """One record's tokens, piece by piece, against the words and spaces that it came with."""
+
+    def __init__(self) -> None:
+        self.differs = False
+        self._n_tokens = 0
+        self._shapes: list[NDArray[numpy.int32]] = []
+
+    def add(self, record: Record, piece: ArrayTokens) -> None:
+        part = slice(self._n_tokens, self._n_tokens + len(piece))
+        self._n_tokens = part.stop
+        shape = piece.read([LENGTH, SPACY, IDS["IS_SPACE"]], 0, len(piece))
+        self._shapes.append(shape.astype(numpy.int32))
+        self.differs = (
+            self.differs
+            or piece.words(0, len(piece)) != (record.words or [])[part]
+            or piece.spaces.tolist() != (record.spaces or [])[part]
+        )
+
+    def count(self, record: Record) -> list[int]:
+        lengths, spaces, blank = numpy.concatenate(self._shapes).T
+        spans = _spans(lengths, spaces)[blank == 0]
+
+        words = record.words or []
+        lengths = numpy.fromiter(map(len, words), numpy.int32, len(words))
+        gold = _spans(lengths, numpy.array(record.spaces, dtype=bool))
+        overlaps = numpy.searchsorted(gold[:, 0], spans[:, 1])
+        first = numpy.searchsorted(gold[:, 1], spans[:, 0], side="right")
+        overlaps -= first
+        same = (gold.take(first, axis=0, mode="clip") == spans).all(axis=1)
+        n_gold = len(words) - sum(map(str.isspace, words))
+        return [len(spans), n_gold, int(same.sum()), int((overlaps == 1).sum())]
 
 
 def score_agreement(counts: NDArray[Any]) -> dict[str, float | None]:
@@ -38,8 +63,7 @@ def score_agreement(counts: NDArray[Any]) -> dict[str, float | None]:
     }
 
 
-def _spans(words: Sequence[str], spaces: Sequence[Any]) -> tuple[NDArray[Any], ...]:
-    lengths = numpy.fromiter(map(len, words), numpy.int64, len(words))
-    trailing = numpy.array(spaces, dtype=bool)
-    stops = numpy.cumsum(lengths + trailing) - trailing
-    return stops - lengths, stops, ~numpy.fromiter(map(str.isspace, words), bool, len(words))
+def _spans(lengths: NDArray[Any], spaces: NDArray[Any]) -> NDArray[numpy.int32]:
+    """Each token's first character and the one after its last."""
+    stops = numpy.cumsum(lengths + spaces, dtype=numpy.int32) - spaces
+    return numpy.stack([stops - lengths, stops], axis=1)

@@ -98,8 +98,9 @@ def check_dev(
     copies = find_duplicates(train, train_docs, dev, dev_docs)
     if len(copies):
         _warn_once(
-            f"{len(copies):,} of {count(len(dev_docs), 'dev document')} also in the training "
-            f"data, which flatters the scores. The first is {dev.place(copies[0])}."
+            f"The training data has the text of {len(copies):,} of "
+            f"{count(len(dev_docs), 'dev document')}, which flatters the scores. "
+            f"The first is {dev.place(copies[0])}."
         )
 
 

@@ -4,13 +4,13 @@ from ..memory.budget import Budget
 from ..units import MiB
 
 # One process, on English text. A guide for time estimates only.
-TOKENS_PER_SECOND = 700_000
+TOKENS_PER_SECOND = 500_000
 DISK_BYTES_PER_TOKEN = 4
 
 # The parent's tokenizer caches, common words and batches.
-BUILD_BYTES = 60 * MiB
+BUILD_BYTES = 62 * MiB
 # A worker's interpreter, spaCy and tokenizer caches.
-WORKER_BYTES = 135 * MiB
+WORKER_BYTES = 140 * MiB
 # Left free for the longest record, since that isn't known until it comes.
 RECORD_BYTES = 96 * MiB
 # The parent reads and writes everything, and can't keep more than this busy.

@@ -118,7 +118,7 @@ class Input:
         self.entry = entry
         try:
             self._descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-        except (FileNotFoundError, NotADirectoryError) as error:
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
             raise damaged(path) from error
         weakref.finalize(self, os.close, self._descriptor)
         self._lock = threading.Lock()

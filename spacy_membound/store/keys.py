@@ -23,6 +23,10 @@ from ..sources.record import ReadOptions, Record
 from ..units import MiB
 from .files import FORMAT, file_state, read_json, write_json
 from .rules import Rules, lexical_getters
+from .tokenizer import FlatTokenizer
+from .words import NORM, ORTH, SPACY
+
+_PROBE = "Dr. Müller's e-mail (a_b@c.org) isn't 3,5/10; see #4|x: $2.50!\tЁж 東京都に住む。\nEnd"
 
 
 def digest(parts: Iterable[Any]) -> str:
@@ -41,7 +45,9 @@ def tokenizer_key(nlp: Language) -> str:
     if rules is None:
         parts += [_describe(type(tokenizer)), _describe(tokenizer)]
         parts.append(json.dumps(nlp.config["nlp"]["tokenizer"], sort_keys=True, default=str))
-        # Few tokenizers can save themselves without their vocab; the rest go by their config.
+        # Settings may be anywhere in such a tokenizer, but they show in what it does.
+        tokens = FlatTokenizer(nlp)(_PROBE)
+        parts.append(tokens.read([ORTH, NORM, SPACY], 0, len(tokens)).tolist())
         with suppress(AttributeError, TypeError, NotImplementedError):
             parts.append(hashlib.sha256(tokenizer.to_bytes(exclude=["vocab"])).digest())
     else:
@@ -64,7 +70,9 @@ def _describe(function: Any) -> Any:
     if isinstance(function, partial):
         # Loading a pipeline wraps the NORM getter in its lookup table once more.
         wrapped = [argument for argument in function.args if callable(argument)]
-        return _describe(wrapped[0] if wrapped else function.func)
+        given = [*function.args, *function.keywords.values()]
+        settings = [_describe(v.match) for v in given if isinstance(v, re.Pattern)]
+        return _describe(wrapped[0]) if wrapped else (_describe(function.func), settings)
     if inspect.isfunction(function):
         code = function.__code__
         reached = [cell.cell_contents for cell in function.__closure__ or ()]

@@ -3,6 +3,7 @@
 A document with several labels counts for its rarest. Empty documents are left out.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -26,7 +27,7 @@ def holdout(
     if not 0 < share < 1:
         raise ConfigError(f"holdout is {share}.", "Give a share between 0 and 1, such as 0.2.")
     docs = store.nonempty(indices)
-    parts = _split(store, docs, numpy.array([1 - share, share]), seed, "A holdout")
+    parts = _split(store, docs, [1 - share, share], seed, "A holdout")
     return docs[parts == 0], docs[parts == 1]
 
 
@@ -35,11 +36,11 @@ def folds(store: Store, k: int, seed: int, indices: Indices | None = None) -> li
     if k < 2:
         raise ConfigError(f"Cross-validation needs at least 2 folds, not {k}.", "Try --folds 5.")
     docs = store.nonempty(indices)
-    parts = _split(store, docs, numpy.full(k, 1 / k), seed, f"A split into {k} folds")
+    parts = _split(store, docs, [1 / k] * k, seed, f"A split into {k} folds")
     return [docs[parts == fold] for fold in range(k)]
 
 
-def _split(store: Store, docs: Docs, shares: NDArray[Any], seed: int, what: str) -> NDArray[Any]:
+def _split(store: Store, docs: Docs, shares: Sequence[float], seed: int, what: str) -> NDArray[Any]:
     """Each document's part."""
     # RandomState's stream is frozen, so a split survives an upgrade of NumPy.
     random = numpy.random.RandomState(seed % 2**32)
@@ -84,17 +85,16 @@ def _strata(store: Store, docs: Docs) -> NDArray[numpy.int64]:
 def _deal(
     strata: NDArray[Any],
     sizes: NDArray[Any],
-    shares: NDArray[Any],
+    shares: Sequence[float],
     random: numpy.random.RandomState,
 ) -> NDArray[Any]:
     """Line the groups up by stratum and size, and deal them out like cards."""
     order = numpy.lexsort((random.permutation(len(strata)), sizes, strata))
-    turns = numpy.arange(len(order))
     parts = numpy.empty(len(order), dtype=numpy.int32)
-    if len(shares) > 2 or shares[0] == shares[1]:
-        parts[order] = turns % len(shares)
+    if len(shares) > 2:
+        parts[order] = numpy.arange(len(order)) % len(shares)
         return parts
-    # A label's only document must stay where the model can learn it.
+    # Of two parts, the first is for training, and so keeps a label's only document.
     spare = numpy.bincount(strata)[strata[order]] > 1
     taken = numpy.floor(numpy.cumsum(spare) * shares[1] + 0.5)
     parts[order] = numpy.diff(taken, prepend=0)
@@ -106,7 +106,7 @@ def _place(
     strata: NDArray[Any],
     counts: NDArray[Any],
     sizes: NDArray[Any],
-    shares: NDArray[Any],
+    shares: Sequence[float],
     random: numpy.random.RandomState,
 ) -> NDArray[Any]:
     """Put each group where it adds least to the squared error of the parts' counts. Its

@@ -13,7 +13,7 @@ import numpy
 from spacy.attrs import IDS
 
 from ..sources.record import Record
-from .agreement import N_COUNTS, count_agreement
+from .agreement import N_COUNTS, Comparison
 from .arrays import ArrayTokens
 from .blocks import BLOCK_TOKENS, BlockEncoder
 from .files import MANIFEST, Column, Output, write_json
@@ -83,8 +83,7 @@ class StoreWriter:
             self._length += stop - start
             self._solid += stop - start - n_blank
             if record.spaces is not None:
-                self._words += tokens.words(start, stop)
-                self._spaces += tokens.spaces[start:stop].tolist()
+                self._comparison.add(record, tokens.part(start, stop))
             if last:
                 self._first_blocks.append(n_blocks)
                 self._end_document(record)
@@ -112,8 +111,7 @@ class StoreWriter:
     def _start_document(self) -> None:
         self._length = 0
         self._solid = 0
-        self._words: list[str] = []
-        self._spaces: list[bool] = []
+        self._comparison = Comparison()
 
     def _end_document(self, record: Record) -> None:
         self._lengths.append(self._length)
@@ -127,11 +125,10 @@ class StoreWriter:
 
         if has_unknown_spaces(record):
             self._agreement.extend([0] * N_COUNTS)
-        elif record.words is None or (self._words, self._spaces) == (record.words, record.spaces):
-            self._agreement.extend([self._solid] * N_COUNTS)
+        elif self._comparison.differs:
+            self._agreement.extend(self._comparison.count(record))
         else:
-            gold = record.words, record.spaces or []
-            self._agreement.extend(count_agreement(self._words, self._spaces, *gold))
+            self._agreement.extend([self._solid] * N_COUNTS)
 
         inside = record.file.startswith(self.source)
         file = record.file.removeprefix(self.source)

@@ -1,0 +1,28 @@
+import numpy
+from spacy.tokens import Doc
+
+from spacy_membound.store.store import STORED_ATTRS
+
+ATTRS = sorted(STORED_ATTRS)
+
+
+def assert_same(tokens, doc):
+    assert tokens.words(0, len(tokens)) == [token.text for token in doc]
+    expected = doc.to_array(ATTRS).reshape(len(doc), len(ATTRS))
+    numpy.testing.assert_array_equal(tokens.read(ATTRS, 0, len(tokens)), expected)
+
+
+def assert_holds(store, nlp, records):
+    assert len(store) == len(records)
+    for i, record in enumerate(records):
+        assert_same(store.tokens(i), nlp.make_doc(record["text"]))
+
+
+class CommaTokenizer:
+    def __init__(self, vocab, mark=","):
+        self.vocab = vocab
+        self.mark = mark
+
+    def __call__(self, text):
+        words = [word for word in text.replace(self.mark, f"\0{self.mark}\0").split("\0") if word]
+        return Doc(self.vocab, words=words, spaces=[False] * len(words))
