@@ -54,7 +54,8 @@ class BagOfWords:
             remedy = "Use spacy.TextCatBOW.v3 with a small length, or the linear preset."
             return [Table(name, n_weights, n_live, False, 2 * n_live, remedy)]
         remedy = f"Lower TextCatBOW's length (now {self.length}), or use the linear preset."
-        return [Table(name, n_weights, n_weights, True, 2 * n_weights, remedy)]
+        touched = 2 * n_labels * self.ngram_size
+        return [Table(name, n_weights, n_weights, True, 2 * n_weights, remedy, touched)]
 
     def forward(
         self, node: Model, docs: Sequence[Tokens], is_train: bool

@@ -9,11 +9,15 @@ Only the outermost columns see that, and they are wrong anyway.
 
 from typing import Any
 
+import numpy
 from thinc.api import Model
 
 from .buffers import Array, Buffers
 from .gradients import Gradients
 from .products import multiply
+
+# The weights of the four products of a pair, from the left, centre and right ones.
+_MIXER = numpy.array([[1, 0, 0], [0, 0, 1], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5]], dtype="float32")
 
 
 class DirectConvolution:
@@ -94,14 +98,11 @@ class PairedConvolution:
         self.node, self.xp = node, xp
         W: Any = node.get_param("W")
         self.nO, self.nP = nO, nP = W.shape[:2]
-        left, centre, right = xp.ascontiguousarray(W.reshape(nO, nP, 3, -1).transpose(2, 1, 0, 3))
-        weights = xp.empty((4, nP, nO, left.shape[-1] + 1), dtype="float32")
-        weights[0, :, :, :-1], weights[1, :, :, :-1] = left, right
-        sides = left + right
-        weights[2, :, :, :-1] = sides + centre
-        weights[3, :, :, :-1] = sides - centre
-        weights[:, :, :, -1] = 0
-        weights[2:] *= 0.5
+        taps = xp.empty((3, nP, nO, W.shape[2] // 3 + 1), dtype="float32")
+        taps[..., :-1] = W.reshape(nO, nP, 3, -1).transpose(2, 1, 0, 3)
+        taps[..., -1] = 0
+        self.mixer = xp.asarray(_MIXER)
+        weights = (self.mixer @ taps.reshape(3, -1)).reshape(4, nP, nO, -1)
         weights[2, :, :, -1] = node.get_param("b").T
         self.W = weights.reshape(4, nP * nO, -1)
         self.gradient_size = self.W[:, :, :-1].size + nP * nO
@@ -110,24 +111,28 @@ class PairedConvolution:
         return scratch.get("Z", 4, self.nP, self.nO, n)[:2]
 
     def forward(self, X: Array, scratch: Buffers) -> Array:
-        M = scratch.get("Z", 4, self.W.shape[1], X.shape[-1])
-        multiply(self.W, self._inputs(X, scratch), M, self.xp)
+        _, nI, n = X.shape
+        V = scratch.get("windows", 4, nI + 1, n)
+        self._combine(X, V, step=1)
+        V[:, -1] = 1
+        M = multiply(self.W, V, scratch.get("Z", 4, self.W.shape[1], n), self.xp)
         M[:2] += M[2]
         even, odd = M[0], M[1]
         even += M[3]
         odd -= M[3]
-        return self.outputs(X.shape[-1], scratch)
+        return self.outputs(n, scratch)
 
     def backward(self, X: Array, dX: Array, dW: Array, scratch: Buffers) -> None:
         xp, (_, nI, n), rows = self.xp, X.shape, self.W.shape[1]
-        V = self._inputs(X, scratch)
-        transposed = scratch.get("transposed", 4, n, nI)
-        transposed[...] = V[:, :-1].transpose(0, 2, 1)
+        by_token = scratch.get("windows", 2, n, nI)
+        by_token[...] = X.transpose(0, 2, 1)
+        V = scratch.get("transposed", 4, n, nI)
+        self._combine(by_token, V, step=nI)
         dM = scratch.get("Z", 4, rows, n)
         xp.add(dM[0], dM[1], out=dM[2])
         xp.subtract(dM[0], dM[1], out=dM[3])
-        xp.matmul(dM[2], V[2, -1], out=dW[-rows:])
-        multiply(dM, transposed, dW[:-rows].reshape(4, rows, nI), xp)
+        xp.matmul(dM[2], xp.ones(n, dtype="float32"), out=dW[-rows:])
+        multiply(dM, V, dW[:-rows].reshape(4, rows, nI), xp)
         dV = scratch.get("windows", 4, nI, n)
         multiply(self.W[:, :, :-1].transpose(0, 2, 1), dM, dV, xp)
         dX += dV[2]
@@ -142,22 +147,17 @@ class PairedConvolution:
     def add_gradient(self, dW: Array, gradients: Gradients) -> None:
         nO, nP = self.nO, self.nP
         gradients.add(self.node, "b", dW[-nP * nO :].reshape(nP, nO).T)
-        dW = dW[: -nP * nO].reshape(4, nP, nO, -1)
-        dW[2:] *= 0.5
-        dW[:2] += dW[2] + dW[3]
-        dW[2] -= dW[3]
-        taps = self.xp.stack([dW[k].transpose(1, 0, 2) for k in (0, 2, 1)], axis=2)
-        gradients.add(self.node, "W", taps.reshape(nO, nP, -1))
+        d_taps = (self.mixer.T @ dW[: -nP * nO].reshape(4, -1)).reshape(3, nP, nO, -1)
+        total = gradients.accumulator(self.node, "W").reshape(nO, nP, 3, -1)
+        total += d_taps.transpose(2, 1, 0, 3)
 
-    def _inputs(self, X: Array, scratch: Buffers) -> Array:
-        xp, (_, nI, n) = self.xp, X.shape
-        V = scratch.get("windows", 4, nI + 1, n)
-        flat, size = V.reshape(4, -1), nI * n
+    def _combine(self, X: Array, V: Array, *, step: int) -> None:
+        """Start each of V's four arrays with its sum of inputs. Pairs are `step` floats apart."""
+        xp = self.xp
         even, odd = X.reshape(2, -1)
-        xp.subtract(odd[:-1], odd[1:], out=flat[0, 1:size])
-        xp.subtract(even[1:], even[:-1], out=flat[1, : size - 1])
-        xp.add(even, odd, out=flat[2, :size])
-        xp.subtract(odd, even, out=flat[3, :size])
-        flat[0, 0] = flat[1, size - 1] = 0
-        V[:, -1] = 1
-        return V
+        V = V.reshape(4, -1)[:, : even.size]
+        xp.subtract(odd[:-step], odd[step:], out=V[0, step:])
+        xp.subtract(even[step:], even[:-step], out=V[1, :-step])
+        xp.add(even, odd, out=V[2])
+        xp.subtract(odd, even, out=V[3])
+        V[0, :step] = V[1, -step:] = 0

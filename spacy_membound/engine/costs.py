@@ -17,11 +17,13 @@ class Table:
     n_state: int
     # How to make it smaller.
     remedy: str
+    # With a sparse gradient, the floats of it that one token can touch. Zero if never trained.
+    touched_per_token: int = 0
 
 
-def dense_table(name: str, n_weights: int, remedy: str, *, sparse_gradient: bool = False) -> Table:
+def dense_table(name: str, n_weights: int, remedy: str) -> Table:
     """A table whose every weight is trained, with two moments each."""
-    return Table(name, n_weights, n_weights, sparse_gradient, 2 * n_weights, remedy)
+    return Table(name, n_weights, n_weights, False, 2 * n_weights, remedy)
 
 
 @dataclass(frozen=True)

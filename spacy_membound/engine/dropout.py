@@ -26,8 +26,9 @@ class Noise:
         self.rate = rate
         self.scale = 1.0 / (1.0 - rate) if rate < 1 else 0.0
         self.threshold = numpy.uint32(min(max(rate, 0.0) * 2**32, 2**32 - 1))
-        self._seed = scramble(_unsigned([seed]) + _GOLDEN)
-        self._docs = scramble(scramble(_unsigned(keys)) + self._seed)
+        if rate > 0:
+            self._seed = scramble(_unsigned([seed]) + _GOLDEN)
+            self._docs = scramble(scramble(_unsigned(keys)) + self._seed)
 
     def applies_to(self, node: Model) -> bool:
         """Whether stock would drop at this node, after `set_dropout_rate`."""

@@ -156,8 +156,8 @@ class Embedding:
         examples = order[is_new]
         of_column = numpy.full(tile.width, len(examples), dtype="int32")
         of_column[tile.is_token.nonzero()[0][order]] = is_new.cumsum() - 1
-        of_column = of_column.reshape(-1, phases).T.copy()
-        return Words(values[examples], examples, self.xp.asarray(of_column))
+        by_phase = of_column.reshape(-1, phases).T.copy()
+        return Words(values[examples], examples, self.xp.asarray(by_phase))
 
     def _vectors(self, tile: Tile, words: Words, **options: Any) -> Array:
         def strings() -> list[str]:

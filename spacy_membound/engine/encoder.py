@@ -70,7 +70,7 @@ class Encoder:
             Block(layer, i, ops.xp, paired=paired) for i, layer in enumerate(nodes.layers, 1)
         ]
         # A tile's dense gradients are one flat array, so that adding it to the total is one call.
-        sizes = [part.gradient_size for part in (self.embedding, *self.blocks)]
+        sizes = [self.embedding.gradient_size, *(block.gradient_size for block in self.blocks)]
         edges = [0, *accumulate(sizes)]
         self.places = [slice(start, stop) for start, stop in pairwise(edges)]
         self.gradient_size = edges[-1]
@@ -136,7 +136,7 @@ class Encoder:
         return self.embedding.backward(tile, trace.words, dX, gradient[self.places[0]], scratch)
 
     def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
-        """Hand over a sum of what `backward` wrote. It is overwritten."""
-        parts: list[Any] = [self.embedding, *self.blocks]
-        for part, place in zip(parts, self.places):
-            part.add_gradient(gradient[place], gradients)
+        """Hand over a sum of what `backward` wrote."""
+        self.embedding.add_gradient(gradient[self.places[0]], gradients)
+        for block in self.blocks:
+            block.add_gradient(gradient[self.places[block.layer]], gradients)

@@ -34,10 +34,9 @@ class Engine:
     @property
     def attrs(self) -> tuple[int, ...]:
         """The token attributes that the model reads."""
-        graph = self._current_graph()
-        attrs = [] if graph.branch is None else list(graph.branch.encoder.embedding.attrs)
-        attrs += [attr for step in graph.root.walk() if step.layer for attr in step.layer.attrs]
-        return tuple(dict.fromkeys(attrs))
+        graph = self._graph
+        encoded = () if graph.branch is None else graph.branch.encoder.embedding.attrs
+        return tuple(dict.fromkeys(encoded + graph.leaf_attrs))
 
     def tables(self, n_labels: int, vector_width: int) -> list[Table]:
         """All of the model's weights, those of an encoder that it listens to included."""
@@ -132,11 +131,7 @@ class Engine:
             yield first, Head(group, branch, noise, ops)
 
     def _n_labels(self) -> int:
-        # A wrapper's own nO goes stale when labels are added.
-        for step in reversed(self._graph.root.walk()):
-            if step.kind in ("leaf", "linear", "softmax", "maxout") and step.node.has_dim("nO"):
-                return step.node.get_dim("nO")
-        return self.model.maybe_get_dim("nO") or 0
+        return self._graph.output.maybe_get_dim("nO") or 0
 
     def _current_graph(self) -> Classifier:
         self._graph = self._graph.refreshed()

@@ -6,6 +6,7 @@ block, and every elementwise loop is long. Arrays are (phases, features, columns
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from thinc.api import Model
@@ -24,7 +25,7 @@ class BlockNodes:
     # Neighbours on each side that the maxout sees.
     window: int = 0
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """(nO, nP, nI), known before the weights exist."""
         nO, nP, nI = (self.maxout.get_dim(name) for name in ("nO", "nP", "nI"))
@@ -112,7 +113,7 @@ class Block:
         self.convolution.backward(activation.X, dX, gradient[2 * nO :], scratch)
 
     def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
-        """Hand over a sum of what `backward` wrote. It is overwritten."""
+        """Hand over a sum of what `backward` wrote."""
         nO = self.nO
         gradients.add(self.nodes.norm, "G", gradient[:nO])
         gradients.add(self.nodes.norm, "b", gradient[nO : 2 * nO])

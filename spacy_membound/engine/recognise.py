@@ -136,6 +136,12 @@ class Classifier:
         self.model, self.vocab, self.upstream = model, vocab, upstream
         self.branch: BranchNodes | None = None
         self.root = self._from_documents(model)
+        steps = self.root.walk()
+        # The layer that knows the number of labels. A wrapper's goes stale when one is added.
+        sized = [s.node for s in steps if s.kind in ("leaf", "linear", "softmax", "maxout")]
+        self.output = sized[-1] if sized else model
+        leaves = [step.layer for step in steps if step.kind == "leaf"]
+        self.leaf_attrs = tuple(attr for leaf in leaves for attr in leaf.attrs)
         wrappers = [node for node in model.walk() if layer_kind(node) == "resizable"]
         self._resizable = [(node, node.layers[0]) for node in wrappers]
 

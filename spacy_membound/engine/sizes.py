@@ -24,14 +24,12 @@ def group_docs(n_labels: int) -> int:
 
 
 def encoder_tables(encoder: EncoderNodes, vector_width: int) -> list[Table]:
-    hashed = sum(node.get_dim("nV") * node.get_dim("nO") for node, _ in encoder.embedding.tables)
+    nodes = [node for node, _ in encoder.embedding.tables]
+    hashed = sum(node.get_dim("nV") * node.get_dim("nO") for node in nodes)
+    touched = sum(4 * node.get_dim("nO") for node in nodes)
+    remedy = "Lower the embedding's rows (embed_size) or its width."
     return [
-        dense_table(
-            "embedding tables",
-            hashed,
-            "Lower the embedding's rows (embed_size) or its width.",
-            sparse_gradient=True,
-        ),
+        Table("embedding tables", hashed, hashed, True, 2 * hashed, remedy, touched),
         dense_table(
             "encoder weights",
             _encoder_weights(encoder, vector_width),

@@ -95,9 +95,11 @@ class Sum:
 
     def _merge(self, parts: list[tuple[NDArray, Array]]) -> tuple[NDArray, Array]:
         xp = self.ops.xp
-        every_row = numpy.concatenate([rows.T.ravel() for rows, _ in parts])
-        distinct, inverse = numpy.unique(every_row, return_inverse=True)
-        places = xp.asarray(inverse.astype("int32"))
+        every_row = numpy.concatenate([rows.T.ravel() for rows, _ in parts], dtype="int64")
+        if len(parts) == parts[0][0].ndim == 1 and (every_row[1:] > every_row[:-1]).all():
+            return every_row, parts[0][1]
+        distinct, inverse = _number_rows(every_row)
+        places = xp.asarray(inverse)
         total = xp.zeros((len(distinct), *parts[0][1].shape[1:]), dtype="float32")
         start = 0
         for rows, values in parts:
@@ -106,4 +108,19 @@ class Sum:
             for _ in range(rows.size // len(rows)):
                 self.ops.scatter_add(target, places[start : start + len(rows)], source)
                 start += len(rows)
-        return distinct.astype("int64"), total
+        return distinct, total
+
+
+def _number_rows(rows: NDArray) -> tuple[NDArray, NDArray]:
+    """The distinct rows in ascending order, and where each of `rows` stands among them."""
+    size = int(rows.max()) + 1
+    if size > 64 * len(rows):
+        distinct, inverse = numpy.unique(rows, return_inverse=True)
+        return distinct, inverse.astype("int32")
+    # Marking them in a table beats sorting, unless the table is nearly empty.
+    marks = numpy.zeros(size, dtype="bool")
+    marks[rows] = True
+    distinct = marks.nonzero()[0]
+    numbers = numpy.empty(size, dtype="int32")
+    numbers[distinct] = numpy.arange(len(distinct))
+    return distinct, numbers.take(rows)

@@ -38,7 +38,7 @@ class Stream:
         self.halo = halo
         # Where each document of the stream stands among `docs`.
         self.indices = numpy.flatnonzero(lengths)
-        self.docs = [docs[i] for i in self.indices]
+        self.docs = [docs[i] for i in self.indices.tolist()]
         self.lengths = lengths[self.indices]
         self.stops = (self.lengths + halo).cumsum() - halo
         self.starts = self.stops - self.lengths

@@ -158,3 +158,8 @@ def test_an_engine_follows_new_labels_and_swapped_weights(head):
         scores = engine.predict(as_tokens(docs), Settings())
         numpy.testing.assert_allclose(scores, stock_scores(nlp, docs), atol=1e-5)
     assert scores.shape == (2, 4) and not numpy.allclose(scores[:, :3], before)
+
+
+def test_the_reference_models_size_matches_stock():
+    nlp = make(listener=True, width=96, depth=4)
+    assert_matches_stock(nlp, make_docs(nlp, [700, 30]), tolerance=1e-3, threads=2)

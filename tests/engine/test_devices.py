@@ -1,0 +1,105 @@
+import numpy
+import pytest
+from thinc.api import Adam, use_ops
+
+from spacy_membound.engine.gradients import Gradients
+from spacy_membound.engine.optimizer import finish_update
+from spacy_membound.engine.routing import tiled_encoder
+from spacy_membound.engine.settings import Settings
+
+from .pipelines import (
+    HEADS,
+    as_tokens,
+    assert_close,
+    assert_matches_stock,
+    collect,
+    engine_gradients,
+    engine_scores,
+    make,
+    make_docs,
+    make_examples,
+    parameters,
+    pop_gradients,
+)
+from .strict_arrays import XP, Transfers, move_to_device
+
+
+def test_the_stand_in_refuses_to_mix_with_numpy():
+    device, host = XP.ones(3), numpy.ones(3)
+    for mix in (lambda: device + host, lambda: host * device, lambda: numpy.asarray(device)):
+        with pytest.raises(TypeError):
+            mix()
+
+
+@pytest.mark.parametrize("window", [1, 2])
+@pytest.mark.parametrize("head", HEADS[:4])
+def test_device_arrays_give_the_results_of_host_arrays(head, window):
+    options = {"vectors": "default", "window": window, "exclusive": window == 1}
+    host, device = make(head, **options), move_to_device(make(head, **options))
+    docs = make_docs(host, [50, 0, 3])
+    expected = engine_scores(host, docs, tile_size=16)
+    numpy.testing.assert_allclose(engine_scores(device, docs, tile_size=16), expected, atol=1e-5)
+    training = {"tile_size": 16, "dropout": 0.2, "keep_bytes": 40_000, "threads": 2}
+    expected, expected_loss = engine_gradients(host, docs, **training)
+    actual, loss = engine_gradients(device, docs, **training)
+    assert_close(actual, expected)
+    assert loss == pytest.approx(expected_loss, rel=1e-4)
+
+
+@pytest.mark.parametrize("head", HEADS[:4])
+def test_no_tile_makes_a_round_trip_to_the_host(head):
+    nlp = move_to_device(make(head, listener=True))
+
+    def transfers(length):
+        before, docs = Transfers.to_host, make_docs(nlp, [length])
+        engine_scores(nlp, docs, tile_size=16)
+        tiled_encoder(nlp, "tok2vec")(as_tokens(docs), Settings(tile_size=16))
+        collect(nlp, docs, tile_size=16, dropout=0.1)[0].commit()
+        return Transfers.to_host - before
+
+    # The scores, the loss, and the gradient of the bag of words' scores.
+    assert transfers(10) == transfers(200) <= 3
+
+
+def test_gradients_travel_from_a_device_and_to_one():
+    nlp = move_to_device(make())
+    docs, models = make_docs(nlp, [20]), [nlp.get_pipe("textcat").model]
+    arrays = collect(nlp, docs)[0].to_arrays(models)
+    assert all(type(array) is numpy.ndarray for array in arrays.values())
+    received = Gradients()
+    received.add_arrays(models, arrays)
+    received.commit()
+    assert_close(pop_gradients(nlp), engine_gradients(nlp, docs)[0])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tile_size", [16, 16_384])
+@pytest.mark.parametrize("head", HEADS)
+def test_gpu_matches_stock(head, tile_size):
+    with use_ops("cupy"):
+        nlp = make(head, vectors="default", listener=not head.startswith("bow"))
+        assert_matches_stock(nlp, make_docs(nlp, [300, 1, 17]), tile_size=tile_size)
+
+
+@pytest.mark.gpu
+def test_gpu_dropout_is_the_same_in_recomputed_tiles():
+    with use_ops("cupy"):
+        nlp = make()
+        docs, options = make_docs(nlp, [300, 17]), {"tile_size": 32, "dropout": 0.3}
+        kept, _ = engine_gradients(nlp, docs, **options)
+        assert_close(engine_gradients(nlp, docs, keep_bytes=0, **options)[0], kept)
+
+
+@pytest.mark.gpu
+def test_gpu_steps_match_stock():
+    with use_ops("cupy"):
+        ours, stock = make(), make()
+        docs = make_docs(ours, [40, 9])
+        collect(ours, docs)[0].commit()
+        finish_update(ours.get_pipe("textcat").model, Adam(eps=1e-3))
+        stock.update(make_examples(docs), drop=0.0, sgd=Adam(eps=1e-3))
+        weights = [
+            [node.ops.to_numpy(node.get_param(name)) for node, name in parameters(nlp)]
+            for nlp in (ours, stock)
+        ]
+        assert_close(*weights)
