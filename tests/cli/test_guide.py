@@ -14,7 +14,7 @@ def write_csv(path, records, columns):
 
 def test_the_guides_commands_lead_from_a_csv_to_predictions(tmp_path):
     new = make_records(20, seed=1)
-    write_csv(tmp_path / "reviews.csv", make_records(100), ["id", "text", "label"])
+    write_csv(tmp_path / "reviews.csv", make_records(400), ["id", "text", "label"])
     write_csv(tmp_path / "new.csv", new, ["id", "text"])
     guide = (ROOT / "docs" / "guide.md").read_text(encoding="utf8")
     for command in "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)).splitlines():
