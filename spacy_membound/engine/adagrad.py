@@ -1,9 +1,12 @@
 """The linear model's update rule: Adagrad with one accumulator a row, on the rows in use."""
 
 import math
+from typing import Any
 
+import numpy
 from thinc.api import Model, Optimizer
-from thinc.types import Floats2d, Ints1d
+
+from .buffers import Array
 
 # Logits are GAIN times the weighted sum of rows. Unit-norm features need weights far larger
 # than Adam's usual learning rate reaches, and Adam is what trains the table in stock spaCy.
@@ -13,33 +16,39 @@ _USUAL_RATE = 0.001
 _BLOCK_FLOATS = 1 << 16
 
 
-def step_rows(
-    node: Model, param: str, rows: Ints1d, values: Floats2d, optimizer: Optimizer
-) -> None:
+def step_rows(node: Model, param: str, rows: Array, values: Array, optimizer: Optimizer) -> None:
     """Apply the gradient `values` to distinct `rows` of a table.
 
     A row takes plain gradient steps until its squared gradients add up to `calm`, and ever
     shorter ones after that. So rare n-grams learn from a few documents, and common ones settle,
     without a schedule. Only the optimizer's `learn_rate` is used; the sums are in its `mom2`.
     """
-    xp = node.ops.xp
-    W: Floats2d = node.get_param(param)  # type: ignore[assignment]
+    xp: Any = node.ops.xp
+    W: Array = node.get_param(param)
     key = (node.id, param)
     if key not in optimizer.mom2:
         optimizer.mom2[key] = node.ops.alloc1f(len(W))
     optimizer.nr_update[key] += 1
-    sums = optimizer.mom2[key]
+    sums: Array = optimizer.mom2[key]
     # A row of biases decides between one label and the rest.
     n_labels = 2 if param == "b" else node.get_dim("nO")
     # A label must climb further to stand out from many, and a row's sum covers them all.
     rate = 4 * math.log(4 * n_labels) * optimizer.learn_rate / _USUAL_RATE / GAIN**2
-    calm = 0.015 * n_labels * GAIN**2
+    calm = 0.005 * n_labels * GAIN**2
     size = max(_BLOCK_FLOATS // W.shape[1], 1)
     for start in range(0, len(rows), size):
-        block, dW = rows[start : start + size], values[start : start + size]
+        block, dW = xp.asarray(rows[start : start + size]), values[start : start + size]
         total = sums.take(block) + xp.einsum("ij,ij->i", dW, dW)
         sums[block] = total
         total += calm
         stepped = W.take(block, axis=0)
         stepped -= dW * (rate * math.sqrt(calm) / xp.sqrt(total))[:, None]
-        W[block] = stepped
+        _put_rows(W, block, stepped)
+
+
+def _put_rows(table: Array, rows: Array, values: Array) -> None:
+    if isinstance(table, numpy.ndarray) and table.flags.c_contiguous:
+        # NumPy scatters a row several times faster as one opaque item.
+        item = f"V{table.itemsize * table.shape[1]}"
+        table, values = table.view(item)[:, 0], values.view(item)[:, 0]
+    table[rows] = values

@@ -46,10 +46,11 @@ class TfidfLayer:
 
     def tables(self, n_labels: int) -> list[Table]:
         n_rows = self.length + 1
-        n_weights = n_rows * (self.rank or n_labels)
+        width = self.rank or n_labels
+        n_weights, touched = n_rows * width, self.ngram_size * width
         remedy = 'Set the model\'s length and rank to "auto", or lower them.'
         tables = [
-            Table("TF-IDF weights", n_weights, n_weights, True, n_rows, remedy),
+            Table("TF-IDF weights", n_weights, n_weights, True, n_rows, remedy, touched),
             Table("IDF", self.length, self.length, True, 0, remedy),
         ]
         if self.rank:
