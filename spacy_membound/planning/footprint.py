@@ -28,6 +28,14 @@ _SCORE_BYTES_PER_CELL = 10
 # once while new rows are merged into it.
 _DISTINCT_SHARE = 0.5
 _MERGE_COPIES = 2.5
+# The engine gives an upper bound for each of its buffers, and they don't all peak together.
+_FIXED_SHARE = 0.5
+_TILE_SHARE = 0.9
+# A batch's hashed n-grams, which are kept for the backward pass up to a limit.
+_NGRAM_BYTES_PER_TOKEN = 64
+_MAX_NGRAM_BYTES = 8 * MiB
+# Checking the labels, and looking for dev documents in the training data.
+_CHECK_BYTES_PER_DOC = 64
 _SAVE_BYTES = 2 * MiB
 LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader.'
 
@@ -127,8 +135,8 @@ def _table_parts(
 
 def _gradient_floats(work: Workload, choices: Choices, component: Component, table: Table) -> int:
     if not table.sparse_gradient:
-        # The sum so far, and the one being added to it.
-        return table.n_live + (table.n_weights if component.train_per_token else table.n_live)
+        # Stock's layers allocate a gradient of their own, and add it to the full-sized sum.
+        return table.n_live + (table.n_weights if component.train_per_token else 0)
     hits = batches_of(work, choices).largest * _DISTINCT_SHARE * table.touched_per_token
     # Hashes land at random, so ever more of them fall on a row that is in use already.
     return int(_MERGE_COPIES * table.n_live * -math.expm1(-hits / table.n_live))
@@ -137,6 +145,7 @@ def _gradient_floats(work: Workload, choices: Choices, component: Component, tab
 def _corpus_parts(work: Workload) -> Iterator[Part]:
     assert work.train is not None
     yield Part("corpus index", sum(s.index_bytes for s in (work.train, work.dev) if s))
+    yield Part("checks", work.train.n_docs * _CHECK_BYTES_PER_DOC, (INITIALIZE,))
     if work.lists_docs:
         yield Part(
             f"list of {count(work.train.n_examples, 'example')}, each with its Docs",
@@ -163,14 +172,13 @@ def _training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     elif costs := training_costs(work):
         tile = min(settings.tile_size, largest)
         threads = min(settings.threads, -(-largest // tile))
-        workspace = max(
-            c.fixed + threads * (c.per_thread + c.train_per_token * (tile + c.tile_margin))
+        workspace = min(largest * _NGRAM_BYTES_PER_TOKEN, _MAX_NGRAM_BYTES) + max(
+            _workspace(c, threads * (c.per_thread + c.train_per_token * (tile + c.tile_margin)))
             for c in costs
         )
         remedy = "Lower the encoder's width or depth."
-        # The engine holds on to its buffers between calls.
-        yield Part("tiles for training", workspace, _RUNNING, work.on_gpu, remedy)
-        yield Part("kept activations", settings.keep_bytes, _RUNNING, work.on_gpu)
+        yield Part("tiles for training", workspace, (TRAIN,), work.on_gpu, remedy)
+        yield Part("kept activations", settings.keep_bytes, (TRAIN,), work.on_gpu)
 
 
 def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
@@ -179,19 +187,19 @@ def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     if per_token := general_bytes_per_token(work, training=False):
         longest = max(n_tokens, dev.max_length if dev else 0)
         yield _activations(work, "prediction", longest, per_token, (EVALUATE,))
-    costs = [component.costs for component in work.components if component.costs]
-    # Evaluation reuses the buffers of training.
-    if costs and not training_costs(work):
-        workspace = max(
-            c.fixed + settings.threads * c.predict_per_token * (settings.tile_size + c.tile_margin)
-            for c in costs
-        )
-        yield Part("tiles for prediction", workspace, _RUNNING, work.on_gpu)
+    if costs := [component.costs for component in work.components if component.costs]:
+        tiles = settings.threads * (settings.tile_size + max(c.tile_margin for c in costs))
+        workspace = max(_workspace(c, tiles * c.predict_per_token) for c in costs)
+        yield Part("tiles for prediction", workspace, (EVALUATE,), work.on_gpu)
     n_docs = -(-n_tokens // mean_length(dev)) if dev else n_tokens
     cells = min(n_docs * work.n_labels, _CHUNK_CELLS)
     held = dev.n_docs * work.n_labels * _SCORE_BYTES_PER_CELL if dev else 0
     scores = cells * _CHUNK_BYTES_PER_CELL + min(held, choices.score_bytes)
     yield Part("scores", scores, (EVALUATE,))
+
+
+def _workspace(costs: Costs, tile_bytes: int) -> int:
+    return int(_FIXED_SHARE * costs.fixed + _TILE_SHARE * tile_bytes)
 
 
 def _activations(

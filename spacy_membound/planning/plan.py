@@ -219,7 +219,7 @@ class Plan(Choices):
         work, phase = self.work, TRAIN if training else EVALUATE
         # What a host application holds beyond the budget is no reason to refuse its documents.
         floor = work.floor if self.fits or work.train else min(work.floor, work.usual_floor)
-        parts = [part for part in list_parts(work, self, floor) if part.phases != (phase,)]
+        parts = [part for part in list_parts(work, self, floor) if part.remedy != LONG_DOCS]
         return phase_bytes(parts, phase, on_gpu=work.on_gpu)
 
 
