@@ -3,11 +3,13 @@
 No per-token array outlives its tile, apart from the activations kept for the backward pass.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy
 from thinc.api import Ops
 
 from ..store.tokens import Tokens
@@ -28,6 +30,16 @@ PoolMaker = Callable[[Stream, int, Ops], Pool]
 _FLUSH = 1e-20
 
 _SCRATCH, _SAVED, _RESULTS = Shelf(), Shelf(), Shelf()
+
+
+@contextmanager
+def _small_ufunc_buffers() -> Iterator[None]:
+    """NumPy copies broadcast operands through buffers. At this size they stay in the L1 cache."""
+    previous = numpy.setbufsize(2048)
+    try:
+        yield
+    finally:
+        numpy.setbufsize(previous)
 
 
 @dataclass(frozen=True)
@@ -69,7 +81,10 @@ class Branch:
         self.pools = [make(self.stream, encoder.width, ops) for make in nodes.pools]
         self.threads = _threads(settings, self.stream, ops)
         tile_bytes = nodes.encoder.kept_per_token * max(self.stream.max_width, 1)
-        self.n_kept = 0 if noise is None else settings.keep_bytes // tile_bytes
+        self.has_weights = train or nodes.has_attention
+        self.n_kept = 0
+        if noise is not None and self.has_weights:
+            self.n_kept = settings.keep_bytes // tile_bytes
         self.kept: dict[int, tuple[Tile, Trace, Buffers]] = {}
         # The sum of the squared gradients of the token vectors: stock's Tok2Vec loss.
         self.loss: Any = 0.0
@@ -91,6 +106,8 @@ class Branch:
         return output
 
     def backward(self, d_output: Array, gradients: Gradients) -> None:
+        if not self.has_weights:
+            return
         if len(self.stream.docs) != self.n_docs:
             d_output = d_output[self.xp.asarray(self.stream.indices)]
 
@@ -118,6 +135,7 @@ class Branch:
                 self.encoder.add_gradient(total.of_encoder, gradients)
             _RESULTS.give(total.buffers)
 
+    @_small_ufunc_buffers()
     def _forward_tile(self, index: int) -> tuple[Tile, list[Any]] | None:
         if (tile := self.stream.tile(index)) is None:
             return None
@@ -130,6 +148,7 @@ class Branch:
         _SCRATCH.give(scratch)
         return tile, partials
 
+    @_small_ufunc_buffers()
     def _backward_tile(self, d_output: Array, index: int) -> _TileGradients | None:
         xp, encoder, width = self.xp, self.encoder, self.encoder.width
         tile, trace, saved = self.kept.pop(index, None) or (self.stream.tile(index), None, None)
@@ -163,6 +182,7 @@ def encode_tokens(
     stream = Stream(docs, halo=nodes.halo, tile_size=settings.tile_size)
     outputs = [xp.empty((len(doc), nodes.width), dtype="float32") for doc in docs]
 
+    @_small_ufunc_buffers()
     def encode(index: int) -> None:
         if (tile := stream.tile(index)) is not None:
             scratch = _SCRATCH.take(xp)
