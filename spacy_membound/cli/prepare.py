@@ -90,7 +90,7 @@ def _describe(view: "View") -> dict[str, Any]:
 
 def _show(corpora: dict[str, dict[str, Any]]) -> None:
     rows = [(name, *(f"{c[key]:,}" for c in corpora.values())) for key, name in _ROWS.items()]
-    aligns = ("l", *"r" * len(corpora))
+    aligns: Any = ("l", *"r" * len(corpora))
     print(table(rows, header=("", *corpora), divider=True, aligns=aligns), end="")
 
     counts = [corpus["labels"] for corpus in corpora.values()]

@@ -125,7 +125,7 @@ class ChunkTokenizer:
             array[:, 0] = list(map(string_id, words))
             spaces = numpy.array([chunk[-1] == " " for chunk in plain], dtype=_CODE)
             codes = (self._number(array, words.__getitem__) << _SHIFT) | _OPENS_CHUNK | spaces
-            self._remember(plain, codes, numpy.arange(len(plain)))
+            self._remember(plain, codes.astype(_CODE), numpy.arange(len(plain)))
 
     def _tokenize(self, chunks: list[str]) -> None:
         """Cache the chunks, with one call of the tokenizer."""
@@ -191,7 +191,8 @@ class ChunkTokenizer:
         old_ids = numpy.flatnonzero(numpy.bincount(codes >> _SHIFT))
         keys = numpy.fromiter(self._ids, numpy.uint64, len(self._ids))[old_ids]
         self._table, ids = self._table.subset(codes >> _SHIFT)
-        self._kind, self._uses = self._kind[old_ids], self._uses[old_ids] / 2
+        self._kind, self._uses = self._kind[old_ids], self._uses[old_ids]
+        self._uses *= 0.5
         self._ids = dict(zip(keys.tolist(), range(len(keys))))
         self._codes, self._chars = {}, 0
         self._remember(

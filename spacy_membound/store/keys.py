@@ -46,8 +46,8 @@ def tokenizer_key(nlp: Language) -> str:
         parts += [_describe(type(tokenizer)), _describe(tokenizer)]
         parts.append(json.dumps(nlp.config["nlp"]["tokenizer"], sort_keys=True, default=str))
         # Settings may be anywhere in such a tokenizer, but they show in what it does.
-        tokens = FlatTokenizer(nlp)(_PROBE)
-        parts.append(tokens.read([ORTH, NORM, SPACY], 0, len(tokens)).tolist())
+        sample = FlatTokenizer(nlp)(_PROBE)
+        parts.append(sample.read([ORTH, NORM, SPACY], 0, len(sample)).tolist())
         with suppress(AttributeError, TypeError, NotImplementedError):
             parts.append(hashlib.sha256(tokenizer.to_bytes(exclude=["vocab"])).digest())
     else:

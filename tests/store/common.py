@@ -3,7 +3,10 @@ from spacy.tokens import Doc
 
 from spacy_membound.store.store import STORED_ATTRS
 
+from ..helpers import make_records
+
 ATTRS = sorted(STORED_ATTRS)
+RECORDS = make_records(60)
 
 
 def assert_same(tokens, doc):

@@ -13,17 +13,10 @@ from spacy_membound.store import cache, files, keys
 from spacy_membound.store.cache import open_store
 from spacy_membound.store.keys import tokenizer_key
 
-from ..helpers import make_records, write_jsonl
-from .common import CommaTokenizer, assert_holds
+from ..helpers import write_jsonl
+from .common import RECORDS, CommaTokenizer, assert_holds
 
 NLP = spacy.blank("en")
-RECORDS = make_records(12)
-
-
-@pytest.fixture
-def path(tmp_path, monkeypatch):
-    monkeypatch.setenv("SPACY_MEMBOUND_CACHE", str(tmp_path / "cache"))
-    return write_jsonl(tmp_path / "a.jsonl", RECORDS)
 
 
 @pytest.fixture
@@ -173,13 +166,13 @@ def test_runs_at_once_build_one_store(path, builds):
 
 def test_skipped_records_are_listed_once_in_every_run(path, capsys, monkeypatch):
     path.write_text(path.read_text() + "{broken\n")
-    with pytest.raises(DataError, match="line 13"):
+    with pytest.raises(DataError, match="line 61"):
         open_store(path, NLP)
     for _run in range(2):
         monkeypatch.setattr(cache, "_reported", set())
         for _call in range(2):
             open_store(path, NLP, options=ReadOptions(on_error="skip"))
-        assert capsys.readouterr().err.count("line 13") == 1
+        assert capsys.readouterr().err.count("line 61") == 1
 
 
 def test_standard_input_is_refused():

@@ -65,6 +65,15 @@ def test_any_text_matches_stock(text):
     assert_same(FLAT(text), NLP.tokenizer(text))
 
 
+def test_a_special_case_can_be_undone_from_across_a_space(monkeypatch):
+    # Stock matches ":))" here, finds that it has a space in it, and so passes over ":)".
+    assert [token.text for token in NLP("ok:) )")] != [*(t.text for t in NLP("ok:)")), ")"]
+    assert_same(FLAT("ok:) )"), NLP("ok:) )"))
+    assert_same(FLAT.records([Record("ok:) ", "f", 1), Record(")", "f", 2)])[0], NLP("ok:) "))
+    monkeypatch.setattr(tokenizer, "PIECE_CHARS", 1)
+    assert_same(FLAT("ok:) ) ok:) go"), NLP("ok:) ) ok:) go"))
+
+
 def test_special_cases_with_spaces_and_rules_that_split_letters_are_honoured():
     nlp = spacy.blank("en")
     nlp.tokenizer.add_special_case("New York", [{"ORTH": "New York", "NORM": "nyc"}])

@@ -12,26 +12,18 @@ from spacy_membound.store import build, cache, costs
 from spacy_membound.store.cache import open_store
 from spacy_membound.units import MiB
 
-from ..helpers import make_records, write_jsonl
-from .common import assert_holds
+from .common import RECORDS, assert_holds
 
 NLP = spacy.blank("en")
-RECORDS = make_records(300)
 ROOMY = Budget(1 << 40, None, 2)
-
-
-@pytest.fixture
-def path(tmp_path, monkeypatch):
-    monkeypatch.setenv("SPACY_MEMBOUND_CACHE", str(tmp_path / "cache"))
-    return write_jsonl(tmp_path / "a.jsonl", RECORDS)
 
 
 @pytest.fixture
 def workers(monkeypatch):
     """The workers that a build starts, which it does here after a few small batches."""
     started, start = [], build.start_workers
-    monkeypatch.setattr(build, "SOLO_CHARS", 5000)
-    monkeypatch.setattr(build, "PIECE_CHARS", 2000)
+    monkeypatch.setattr(build, "SOLO_CHARS", 1000)
+    monkeypatch.setattr(build, "PIECE_CHARS", 500)
     monkeypatch.setattr(build, "start_workers", lambda *a: started.extend(start(*a)) or started)
     return started
 
