@@ -48,6 +48,8 @@ _FLOOR_STEP = 64 * MiB
 # Activations are kept for documents up to this many times the mean length. Rarer, longer ones
 # are partly recomputed, so that they don't decide the peak.
 _KEPT_LENGTHS = 4
+# Recomputing costs a third more time at worst, which doesn't justify gigabytes of host memory.
+_MAX_CPU_KEEP = 512 * MiB
 
 
 def fits(work: Workload, choices: Choices, budget: Budget, floor: int) -> bool:
@@ -156,13 +158,14 @@ def _useful_keep(work: Workload, choices: Choices) -> int:
     def n_tiles(group_tiles: int) -> int:
         return -(-min(largest, max(group_tiles * tile, longest)) // tile)
 
-    return max(
+    keep = max(
         (
             n_tiles(costs.group_tiles) * (tile + costs.tile_margin) * costs.kept_per_token
             for costs in training_costs(work)
         ),
         default=0,
     )
+    return keep if work.on_gpu else min(keep, _MAX_CPU_KEEP)
 
 
 def _halvings(most: int, least: int) -> Iterable[int]:

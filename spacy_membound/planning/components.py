@@ -10,7 +10,8 @@ from thinc.api import Model
 
 from ..compat.language import shim_parameters
 from ..engine.costs import Costs, Table, dense_table
-from ..engine.routing import route
+from ..engine.routing import route, tiled_encoder
+from ..engine.sizes import encoder_tables
 from .probe import Probe, Weights, probe
 
 # For a model that can't be probed, such as a parser: a little over spaCy's usual encoder.
@@ -59,23 +60,24 @@ def survey_components(
     tiled = set(routes) | encoders
     # One component that the engine can't train takes the whole update down the general path.
     general = bool(trained - tiled or set(training.get("annotating_components", ())) - encoders)
-    components: list[Component] = []
-    counted: set[str | None] = set()
+    shared = {
+        name: encoder_tables(encoder.nodes, vector_width)
+        for name in encoders
+        if (encoder := tiled_encoder(nlp, name))
+    }
+    components = []
     for name, pipe in pipes.items():
         is_classifier = isinstance(pipe, TextCategorizer)
         n_labels = _count_labels(name, pipe, config, labels or ()) if is_classifier else 0
-        component = Component(name, name in trained, n_labels, (), _allocated_bytes(pipe.model))
+        tables = tuple(shared.get(name, ()))
+        component = Component(name, name in trained, n_labels, tables, _allocated_bytes(pipe.model))
         if name in routes and (engine := routes[name].engine):
-            component = replace(component, costs=engine.costs(n_labels, vector_width))
-            if not (general and trained):
-                # The engine's tables include those of the encoder that it listens to.
-                tables = engine.tables(n_labels, vector_width)
-                if routes[name].encoder in counted:
-                    shared = {table for other in components for table in other.tables}
-                    tables = [table for table in tables if table not in shared]
-                counted |= {routes[name].encoder} - {None}
-                component = replace(component, tables=tuple(tables))
-        if name not in tiled or (general and trained):
+            # The engine's tables include those of the encoder that it listens to.
+            others = shared.get(routes[name].encoder or "", ())
+            tables = tuple(t for t in engine.tables(n_labels, vector_width) if t not in others)
+            costs = engine.costs(n_labels, vector_width)
+            component = replace(component, tables=tables, costs=costs)
+        if name not in tiled or (general and name in trained):
             block = config["components"].get(name, {}).get("model")
             probed = _probe(pipe, block, n_labels if is_classifier else None, vector_width)
             component = replace(

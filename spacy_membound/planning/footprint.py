@@ -36,6 +36,8 @@ _NGRAM_BYTES_PER_TOKEN = 64
 _MAX_NGRAM_BYTES = 8 * MiB
 # Checking the labels, and looking for dev documents in the training data.
 _CHECK_BYTES_PER_DOC = 64
+# The probe sees what is allocated, but not the holes between the arrays.
+_HEAP_OVERHEAD = 1.05
 _SAVE_BYTES = 2 * MiB
 LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader.'
 
@@ -108,7 +110,7 @@ def general_bytes_per_token(work: Workload, *, training: bool) -> int:
         n_bytes = sum(component.train_per_token for component in work.components)
     else:
         n_bytes = max((component.predict_per_token for component in work.components), default=0)
-    return n_bytes and n_bytes + EXAMPLE_BYTES_PER_TOKEN
+    return n_bytes and int(n_bytes * _HEAP_OVERHEAD) + EXAMPLE_BYTES_PER_TOKEN
 
 
 def training_costs(work: Workload) -> list[Costs]:
@@ -136,7 +138,9 @@ def _table_parts(
 def _gradient_floats(work: Workload, choices: Choices, component: Component, table: Table) -> int:
     if not table.sparse_gradient:
         # Stock's layers allocate a gradient of their own, and add it to the full-sized sum.
-        return table.n_live + (table.n_weights if component.train_per_token else 0)
+        # A sum that is accumulated over batches is also copied, for a retry to go back to.
+        copies = 1 + (work.training.get("accumulate_gradient", 1) > 1)
+        return table.n_live + (copies * table.n_weights if component.train_per_token else 0)
     hits = batches_of(work, choices).largest * _DISTINCT_SHARE * table.touched_per_token
     # Hashes land at random, so ever more of them fall on a row that is in use already.
     return int(_MERGE_COPIES * table.n_live * -math.expm1(-hits / table.n_live))
@@ -171,7 +175,8 @@ def _training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
         yield _activations(work, "training", n_tokens, per_token, (TRAIN,))
     elif costs := training_costs(work):
         tile = min(settings.tile_size, largest)
-        threads = min(settings.threads, -(-largest // tile))
+        group = max(work.train.max_length, *(c.group_tiles * tile for c in costs))
+        threads = min(settings.threads, -(-min(largest, group) // tile))
         workspace = min(largest * _NGRAM_BYTES_PER_TOKEN, _MAX_NGRAM_BYTES) + max(
             _workspace(c, threads * (c.per_thread + c.train_per_token * (tile + c.tile_margin)))
             for c in costs
@@ -184,11 +189,12 @@ def _training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
 def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     settings, dev = choices.settings, work.dev
     n_tokens = min(choices.predict_tokens, dev.n_tokens) if dev else choices.predict_tokens
+    longest = max(n_tokens, dev.max_length if dev else 0)
     if per_token := general_bytes_per_token(work, training=False):
-        longest = max(n_tokens, dev.max_length if dev else 0)
         yield _activations(work, "prediction", longest, per_token, (EVALUATE,))
     if costs := [component.costs for component in work.components if component.costs]:
-        tiles = settings.threads * (settings.tile_size + max(c.tile_margin for c in costs))
+        threads = min(settings.threads, -(-longest // settings.tile_size))
+        tiles = threads * (settings.tile_size + max(c.tile_margin for c in costs))
         workspace = max(_workspace(c, tiles * c.predict_per_token) for c in costs)
         yield Part("tiles for prediction", workspace, (EVALUATE,), work.on_gpu)
     n_docs = -(-n_tokens // mean_length(dev)) if dev else n_tokens

@@ -100,6 +100,12 @@ def test_averages_add_one_copy_of_the_weights():
     assert averaged.peak_bytes - without.peak_bytes == weights
 
 
+def test_a_frozen_encoder_has_only_its_weights():
+    plan = plan_for(reference_nlp({"training.frozen_components": ["tok2vec"]}), 512, stats())
+    sizes = {part.name: part.n_bytes for part in plan.parts}
+    assert sizes["tok2vec: embedding tables"] == 4 * 96 * (5000 + 2500)
+
+
 def test_a_document_too_long_to_train_on_is_refused_with_a_length_that_fits():
     nlp = reference_nlp(UNTILED)
     with pytest.raises(BudgetError, match="200,000 tokens.*can't be tiled") as caught:
