@@ -124,8 +124,9 @@ def compute_gradients(
                 continue
             assert route.engine is not None
             loss = _Loss(layout.pipes[name], examples)
+            stored = layout.reads_store(name)
             encoder_loss = route.engine.backprop(
-                [_tokens(eg, stored=layout.reads_store(name)) for eg in examples],
+                [_tokens(eg, stored=stored) for eg in examples],
                 loss,
                 settings=state.plan.settings,
                 dropout=drop,
