@@ -1,5 +1,6 @@
 """`membound apply`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -9,6 +10,7 @@ from ..messages import say
 from ..sources.record import ReadOptions
 from ..units import count
 from . import options
+from .workers import Address, Workers, request_workers
 
 
 def apply(
@@ -33,6 +35,8 @@ def apply(
     label_delimiter: options.LabelDelimiter = None,
     on_error: options.OnError = "stop",
     max_memory: options.MaxMemory = None,
+    workers: Workers = None,
+    address: Address = None,
     code: options.Code = None,
     gpu_id: options.GpuId = -1,
 ) -> None:
@@ -44,6 +48,7 @@ def apply(
 
     options.set_up(code, gpu_id)
     check_paths(data, out)
+    request = request_workers(workers, address, code)
     reading = ReadOptions(
         text_field=text_field,
         label_field=label_field,
@@ -57,5 +62,13 @@ def apply(
     nlp = load_bounded(model, max_memory=max_memory)
     labeller = Labeller(nlp, component=component, top_k=top_k, threshold=threshold)
     classifier = Classifier(nlp, component)
-    n_rows = apply_to_file(classifier, data, out, options=reading, labeller=labeller)
+    with ExitStack() as stack:
+        scorer = None
+        if request:
+            from ..parallel.apply import score_on_workers
+
+            scorer = stack.enter_context(score_on_workers(classifier, model, component, request))
+        n_rows = apply_to_file(
+            classifier, data, out, options=reading, labeller=labeller, score_chunks=scorer
+        )
     say(f"Wrote {count(n_rows, 'row')} to {'standard output' if str(out) == '-' else out}.")

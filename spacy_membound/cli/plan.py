@@ -9,6 +9,7 @@ import typer
 from ..errors import ConfigError
 from ..units import count, format_bytes, format_duration
 from .options import Code, ConfigPath, GpuId, read_config, set_up
+from .workers import Address, Workers, request_workers
 
 if TYPE_CHECKING:
     from ..planning.plan import Plan
@@ -21,6 +22,8 @@ def plan(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write the JSON to this file")
     ] = None,
+    workers: Workers = None,
+    address: Address = None,
     code: Code = None,
     gpu_id: GpuId = -1,
 ) -> None:
@@ -32,7 +35,9 @@ def plan(
     from ..store.costs import build_peak
 
     set_up(code, gpu_id)
-    nlp = build_nlp(read_config(config_path, ctx.args))
+    request = request_workers(workers, address, code)
+    config = read_config(config_path, ctx.args)
+    nlp = build_nlp(config)
     floor, prepare_bytes = rss(), build_peak(state_of(nlp).budget)
     train, dev = training_views(nlp)
     if train is None:
@@ -44,6 +49,10 @@ def plan(
     # Preparing leaves some memory behind in this process, which training won't have.
     made = made.starting_from(floor)
     figures = made.to_json() | {"prepare_peak_bytes": prepare_bytes}
+    if request:
+        from ..parallel.overhead import plan_workers
+
+        figures["workers"] = plan_workers(config, made, request)
     text = json.dumps(figures, indent=2)
     if output is not None:
         try:
@@ -85,4 +94,20 @@ def _describe(made: "Plan", figures: dict[str, Any]) -> str:
         steps = count(figures["steps"], "step")
         rows.append((format_duration(figures["seconds"]), f"roughly, for all {steps}"))
     verdict = f"✔ It fits. {made.describe_settings()}" if made.fits else f"✘ {made.refusal()}"
+    if crew := figures.get("workers"):
+        rows += [("", ""), *_worker_rows(crew)]
+        if made.fits and not crew["fits"]:
+            needed = format_bytes(crew["smallest_max_memory"])
+            verdict = f"✘ It fits one process, but a worker needs a max_memory of {needed}."
     return "\n".join([*(f"{size:>10}  {text}".rstrip() for size, text in rows), "", verdict])
+
+
+def _worker_rows(crew: dict[str, Any]) -> list[tuple[str, str]]:
+    texts = {
+        "ray_bytes_in_worker": "for Ray in each worker, measured",
+        "ray_bytes_in_driver": "for Ray in the driver, measured",
+        "ray_service_bytes": "for a private Ray's own processes, measured",
+        "worker_peak_bytes": f"peak of each worker, of {format_bytes(crew['max_memory'])}",
+        "total_peak_bytes": f"at most in all, with {count(crew['count'], 'worker')}",
+    }
+    return [(format_bytes(crew[key]), text) for key, text in texts.items() if crew[key]]

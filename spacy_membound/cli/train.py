@@ -10,6 +10,7 @@ import typer
 
 from ..messages import say, warn
 from .options import Code, ConfigPath, GpuId, read_config, set_up
+from .workers import Address, Workers, request_workers
 
 
 def train(
@@ -28,6 +29,8 @@ def train(
     checkpoint_seconds: Annotated[
         float, typer.Option(min=0, help="The longest time between two checkpoints")
     ] = 300.0,
+    workers: Workers = None,
+    address: Address = None,
     code: Code = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-V", "-VV", help="Show spaCy's debugging messages")
@@ -38,11 +41,17 @@ def train(
     from ..store.cache import cache_root
     from ..training import run
     from ..training.interrupts import Interrupted
+    from ..training.session import TrainerFactory, local_trainer
 
     if verbose:
         logging.getLogger("spacy").setLevel(logging.DEBUG)
     set_up(code, gpu_id)
     config = read_config(config_path, context.args)
+    trainer: TrainerFactory = local_trainer
+    if request := request_workers(workers, address, code):
+        from ..parallel.train import on_workers
+
+        trainer = on_workers(config, request)
     with ExitStack() as stack:
         if output is None:
             warn("There is no --output folder, so nothing of this run will be kept.")
@@ -55,6 +64,7 @@ def train(
                 resume=resume,
                 overwrite=overwrite,
                 checkpoint_seconds=checkpoint_seconds,
+                trainer=trainer,
             )
         except Interrupted as stop:
             if output is not None:

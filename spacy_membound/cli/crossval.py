@@ -1,0 +1,65 @@
+"""`membound crossval`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from wasabi import table
+
+from ..messages import say
+from .options import Code, ConfigPath, GpuId, read_config, set_up
+from .workers import Address, Workers, request_workers
+
+_COLUMNS = {"cats_score": "Score", "cats_accuracy": "Accuracy", "cats_macro_f": "Macro F"}
+
+
+def crossval(
+    context: typer.Context,
+    config_path: ConfigPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="Folder for the folds and their results")
+    ],
+    folds: Annotated[int, typer.Option("--folds", "-k", help="The number of folds")] = 5,
+    dev_share: Annotated[
+        float, typer.Option(help="The share of a fold's training data that chooses its model")
+    ] = 0.1,
+    split_seed: Annotated[int, typer.Option(help="The seed of the folds and dev shares")] = 0,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Train finished folds again too")
+    ] = False,
+    workers: Workers = None,
+    address: Address = None,
+    code: Code = None,
+    gpu_id: GpuId = -1,
+) -> None:
+    """Cross-validate on the training corpus, testing every document exactly once."""
+    from ..parallel.crossval import PREDICTIONS, SCORES, cross_validate
+    from ..training.interrupts import Interrupted
+
+    set_up(code, gpu_id)
+    try:
+        scores = cross_validate(
+            read_config(config_path, context.args),
+            output,
+            n_folds=folds,
+            dev_share=dev_share,
+            seed=split_seed,
+            overwrite=overwrite,
+            request=request_workers(workers, address, code),
+            code=code,
+            gpu_id=gpu_id,
+        )
+    except Interrupted as stop:
+        say("Stopped. The same command goes on from the folds' checkpoints.")
+        raise typer.Exit(128 + stop.signal_number) from None
+    _show(scores)
+    say(f"Wrote {output / SCORES} and {output / PREDICTIONS}.")
+
+
+def _show(scores: dict[str, Any]) -> None:
+    keys = [key for key in _COLUMNS if key in scores["mean"]]
+    named = [(fold["fold"], f"{fold['n_docs']:,}", fold) for fold in scores["folds"]]
+    named += [("Mean", "", scores["mean"]), ("Std. dev.", "", scores["std"])]
+    rows = [(name, size, *(f"{values[key]:.4f}" for key in keys)) for name, size, values in named]
+    header = ("Fold", "Documents", *(_COLUMNS[key] for key in keys))
+    print(table(rows, header=header, divider=True), end="")
