@@ -93,7 +93,7 @@ CASES = [
     Case("general path, batches of 32", "400MiB", 2000, 200, 8, changes=MISH | batch(32)),
     Case("general path", "1GiB", 13, 20_000, 3, changes=MISH),
     Case("linear preset", "300MiB", 2000, 200, 800, preset="linear"),
-    Case("linear preset", "1GiB", 20_000, 50, 1300, n_labels=5000, preset="linear"),
+    Case("linear preset", "1GiB", 20_000, 50, 1000, n_labels=5000, preset="linear"),
     Case("cnn preset", "512MiB", 2000, 200, 500, preset="cnn"),
 ]
 

@@ -16,6 +16,7 @@ from .footprint import (
     Choices,
     batches_of,
     general_bytes_per_token,
+    group_bytes,
     list_parts,
     peak,
     training_costs,
@@ -154,17 +155,7 @@ def _useful_keep(work: Workload, choices: Choices) -> int:
     tile = choices.settings.tile_size
     longest = min(work.train.max_length, _KEPT_LENGTHS * mean_length(work.train))
     largest = batches_of(work, choices).largest
-
-    def n_tiles(group_tiles: int) -> int:
-        return -(-min(largest, max(group_tiles * tile, longest)) // tile)
-
-    keep = max(
-        (
-            n_tiles(costs.group_tiles) * (tile + costs.tile_margin) * costs.kept_per_token
-            for costs in training_costs(work)
-        ),
-        default=0,
-    )
+    keep = max((group_bytes(c, tile, largest, longest) for c in training_costs(work)), default=0)
     return keep if work.on_gpu else min(keep, _MAX_CPU_KEEP)
 
 

@@ -30,7 +30,8 @@ _DISTINCT_SHARE = 0.5
 _MERGE_COPIES = 2.5
 # The engine gives an upper bound for each of its buffers, and they don't all peak together.
 _FIXED_SHARE = 0.5
-_TILE_SHARE = 0.9
+_TILE_SHARE = 0.85
+_KEPT_SHARE = 0.93
 # A batch's hashed n-grams, which are kept for the backward pass up to a limit.
 _NGRAM_BYTES_PER_TOKEN = 64
 _MAX_NGRAM_BYTES = 8 * MiB
@@ -120,6 +121,13 @@ def training_costs(work: Workload) -> list[Costs]:
     return [part.costs for part in work.components if part.costs and part.trained]
 
 
+def group_bytes(costs: Costs, tile_size: int, batch: int, longest: int) -> int:
+    """The activations that the engine can keep at once, for batches of `batch` tokens whose
+    longest document has `longest`."""
+    width = min(tile_size, batch) + costs.tile_margin
+    return _count_tiles(costs, tile_size, batch, longest) * width * costs.kept_per_token
+
+
 def _table_parts(
     work: Workload, choices: Choices, component: Component, table: Table
 ) -> Iterator[Part]:
@@ -174,16 +182,28 @@ def _training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
         n_tokens = max(min(choices.update_tokens, largest), work.train.max_length)
         yield _activations(work, "training", n_tokens, per_token, (TRAIN,))
     elif costs := training_costs(work):
-        tile = min(settings.tile_size, largest)
-        group = max(work.train.max_length, *(c.group_tiles * tile for c in costs))
-        threads = min(settings.threads, -(-min(largest, group) // tile))
         workspace = min(largest * _NGRAM_BYTES_PER_TOKEN, _MAX_NGRAM_BYTES) + max(
-            _workspace(c, threads * (c.per_thread + c.train_per_token * (tile + c.tile_margin)))
-            for c in costs
+            _training_workspace(c, settings, largest, work.train.max_length) for c in costs
         )
         remedy = "Lower the encoder's width or depth."
         yield Part("tiles for training", workspace, (TRAIN,), work.on_gpu, remedy)
-        yield Part("kept activations", settings.keep_bytes, (TRAIN,), work.on_gpu)
+        yield Part(
+            "kept activations", int(_KEPT_SHARE * settings.keep_bytes), (TRAIN,), work.on_gpu
+        )
+
+
+def _training_workspace(costs: Costs, settings: Settings, batch: int, longest: int) -> int:
+    per_token = costs.train_per_token
+    if settings.keep_bytes >= group_bytes(costs, settings.tile_size, batch, longest):
+        # No thread needs room to compute a tile again.
+        per_token -= costs.kept_per_token
+    threads = min(settings.threads, _count_tiles(costs, settings.tile_size, batch, longest))
+    width = min(settings.tile_size, batch) + costs.tile_margin
+    return _workspace(costs, threads * (costs.per_thread + per_token * width))
+
+
+def _count_tiles(costs: Costs, tile_size: int, batch: int, longest: int) -> int:
+    return -(-min(batch, max(costs.group_tiles * tile_size, longest)) // tile_size)
 
 
 def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
