@@ -13,6 +13,7 @@ from .buffers import Array
 GAIN = 10.0
 # The optimizer's `learn_rate` at which the steps below apply. They scale with it.
 _USUAL_RATE = 0.001
+_WARM_UP_STEPS = 400
 _BLOCK_FLOATS = 1 << 16
 
 
@@ -33,8 +34,11 @@ def step_rows(node: Model, param: str, rows: Array, values: Array, optimizer: Op
     # A row of biases decides between one label and the rest.
     n_labels = 2 if param == "b" else node.get_dim("nO")
     # A label must climb further to stand out from many, and a row's sum covers them all.
-    rate = 4 * math.log(4 * n_labels) * optimizer.learn_rate / _USUAL_RATE / GAIN**2
-    calm = 0.005 * n_labels * GAIN**2
+    rate = 4 * math.log(2 * n_labels) * optimizer.learn_rate / _USUAL_RATE / GAIN**2
+    # A full step memorises its document. In a tiny corpus that would end learning after one
+    # epoch, and leave a bias towards whichever labels came last.
+    rate *= min(0.5 + 0.5 * optimizer.nr_update[key] / _WARM_UP_STEPS, 1.0)
+    calm = 0.015 * n_labels * GAIN**2
     size = max(_BLOCK_FLOATS // W.shape[1], 1)
     for start in range(0, len(rows), size):
         block, dW = xp.asarray(rows[start : start + size]), values[start : start + size]

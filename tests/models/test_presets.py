@@ -81,3 +81,15 @@ def test_the_chosen_form_is_recorded(tmp_path):
 def test_an_unknown_preset_lists_the_known_ones():
     with pytest.raises(ConfigError, match="linear or cnn"):
         preset_config("bert", lang="en", multilabel=False)
+
+
+def test_cnn_learns_an_order_that_word_pairs_cant_show(tmp_path):
+    def records(n, seed):
+        rng = numpy.random.default_rng(seed)
+        for _ in range(n):
+            first, last = rng.integers(2, size=2)
+            text = f"{['up', 'down'][first]} and {['left', 'right'][last]} w{rng.integers(50)}"
+            yield {"text": text, "label": "same" if first == last else "crossed"}
+
+    nlp = train_preset(tmp_path, "cnn", list(records(150, 0)), list(records(60, 1)))
+    assert nlp.meta["performance"]["cats_score"] > 0.95
