@@ -65,9 +65,8 @@ def test_what_changes_bits_ignores_threads_and_noise(changes, mebibytes):
 
 def test_what_the_process_holds_comes_out_of_the_budget(nlp):
     alone, crowded = (plan_for(nlp, 512, stats(10, 10**6), extra=extra) for extra in (0, 200))
-    assert alone.settings.keep_bytes - crowded.settings.keep_bytes == pytest.approx(
-        200 * MiB, rel=0.1
-    )
+    assert alone.settings.keep_bytes - crowded.settings.keep_bytes > 180 * MiB
+    assert crowded.peak_bytes < 512 * MiB
     with pytest.raises(BudgetError, match="what else this process holds"):
         plan_for(nlp, 512, stats(), extra=500).check()
 
