@@ -36,8 +36,10 @@ def step_rows(node: Model, param: str, rows: Array, values: Array, optimizer: Op
     # A label must climb further to stand out from many, and a row's sum covers them all.
     rate = 4 * math.log(2 * n_labels) * optimizer.learn_rate / _USUAL_RATE / GAIN**2
     # A full step memorises its document. In a tiny corpus that would end learning after one
-    # epoch, and leave a bias towards whichever labels came last.
-    rate *= min(0.5 + 0.5 * optimizer.nr_update[key] / _WARM_UP_STEPS, 1.0)
+    # epoch, and leave a bias towards whichever labels came last. It takes more to
+    # memorise among many labels, so those need less care.
+    warm_up = min(_WARM_UP_STEPS, 10 * _WARM_UP_STEPS / n_labels)
+    rate *= min(0.5 + 0.5 * optimizer.nr_update[key] / warm_up, 1.0)
     calm = 0.015 * n_labels * GAIN**2
     size = max(_BLOCK_FLOATS // W.shape[1], 1)
     for start in range(0, len(rows), size):

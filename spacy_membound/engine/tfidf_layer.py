@@ -60,7 +60,7 @@ class TfidfLayer:
 
     def fit_corpus(self, node: Model, docs: Sequence[Tokens], n_labels: int) -> None:
         idf = gather_idf(docs, ngram_size=self.ngram_size, n_buckets=self.length)
-        node.set_param("idf", node.ops.asarray1f(idf))
+        node.set_param("idf", node.ops.xp.asarray(idf))
 
     def allocate(self, node: Model) -> None:
         """Start from zero logits. Keeps the IDF of `fit_corpus`; without it, all are one."""
@@ -73,7 +73,7 @@ class TfidfLayer:
             codes = signs.astype("float32")
             codes -= codes.mean(axis=1, keepdims=True)
             codes *= 2 / math.sqrt(self.rank)
-            node.set_param("codes", ops.asarray2f(codes))
+            node.set_param("codes", ops.xp.asarray(codes))
             node.set_param("b", ops.alloc2f(nO, 1))
 
     def forward(

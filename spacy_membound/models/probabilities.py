@@ -17,7 +17,7 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
     xp = model.ops.xp
     # The floor keeps probabilities, and their products, clear of slow denormal numbers.
     if model.attrs["exclusive"]:
-        Y = xp.exp(xp.maximum(X - X.max(axis=1, keepdims=True), -30))
+        Y = xp.exp(xp.maximum(X - xp.max(X, axis=1, keepdims=True), -30))
         Y /= Y.sum(axis=1, keepdims=True)
     else:
         Y = 1 / (1 + xp.exp(-xp.maximum(X, -30)))
