@@ -9,7 +9,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,15 @@ import psutil
 from ..compat.optional import require
 from ..compat.ray_address import literal_loopback
 from ..errors import ConfigError, MemboundError
-from ..memory.measure import descendants
+from ..messages import warn
 from ..units import MiB
+from .janitor import janitor
 
 # Ray adds about 65 characters to its folder's path, and a socket's path may have 103.
 _LONGEST_PARENT = 24
 _CONNECT_SECONDS = 10
+# Ray gives its agents a fixed 15 seconds to start, which a busy machine can miss.
+_START_ATTEMPTS = 3
 # Only the pages in use take memory, and what doesn't fit goes to disk.
 _STORE_BYTES, _STORE_BYTES_PER_WORKER = 256 * MiB, 64 * MiB
 # One for the process, because Ray reads it only once.
@@ -68,35 +71,46 @@ def private_ray(workers: int, worker_bytes: int) -> Iterator[None]:
     """A Ray for this process alone, on the loopback interface, that contacts no other host.
     Its processes end with the block, or with this process if that is killed."""
     with ExitStack() as stack:
-        folder = stack.enter_context(short_folder())
-        started: list[psutil.Process] = []
-        stack.callback(_end, started)
-        others = set(descendants())
+        for attempt in range(1, _START_ATTEMPTS + 1):
+            try:
+                stack.enter_context(_started(workers, worker_bytes))
+                break
+            except WorkerError:
+                if attempt == _START_ATTEMPTS:
+                    raise
+                warn("Ray didn't start. Trying again.")
+        yield
+
+
+@contextmanager
+def _started(workers: int, worker_bytes: int) -> Iterator[None]:
+    with ExitStack() as stack:
         stack.enter_context(_environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}))
         ray = import_ray()
-        with _environment(private_environment(folder)):
-            stack.enter_context(
-                _connected(
-                    ray,
-                    "start Ray",
-                    address="local",
-                    num_cpus=workers,
-                    # Ray asks a cloud's metadata server about any TPU that it finds.
-                    resources={"TPU": 0},
-                    object_store_memory=_STORE_BYTES + workers * _STORE_BYTES_PER_WORKER,
-                    include_dashboard=False,
-                    _memory=workers * worker_bytes,
-                    _temp_dir=str(folder),
-                )
-            )
-        services = set(descendants()) - others
+        folder = stack.enter_context(short_folder())
+        # Ray's agents outlive a killed driver by a minute, and `ray.shutdown` waits for no worker.
+        entrust = stack.enter_context(janitor(folder))
+        others = set(psutil.Process().children())
+        connection = _connected(
+            ray,
+            "start Ray",
+            address="local",
+            num_cpus=workers,
+            # Ray asks a cloud's metadata server about any TPU that it finds.
+            resources={"TPU": 0},
+            object_store_memory=_STORE_BYTES + workers * _STORE_BYTES_PER_WORKER,
+            include_dashboard=False,
+            _memory=workers * worker_bytes,
+            _temp_dir=str(folder),
+        )
         try:
-            yield
+            with _environment(private_environment(folder)):
+                stack.enter_context(connection)
         finally:
-            started += services
-            for service in services:
-                with suppress(psutil.Error):
-                    started += service.children(recursive=True)
+            services = set(psutil.Process().children()) - others
+            entrust(services)
+        stack.callback(entrust, services)
+        yield
 
 
 def private_environment(folder: Path) -> dict[str, str]:
@@ -155,10 +169,3 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
-
-
-def _end(processes: list[psutil.Process]) -> None:
-    """`ray.shutdown` doesn't wait for workers and agents."""
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()

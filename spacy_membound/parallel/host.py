@@ -1,6 +1,7 @@
 """The worker's side of a pool: a process that holds one object and calls its methods."""
 
 import os
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -27,9 +28,7 @@ class Host:
         gpu: bool,
     ) -> None:
         """Refuse to work without the driver's versions and a view of the `shared` paths."""
-        import ray
-
-        node = f"The worker on {ray.util.get_node_ip_address()}"
+        node = f"The worker on {socket.gethostname()}"
         for name, found in versions().items():
             if found != expected[name]:
                 raise WorkerError(

@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,15 +40,16 @@ class Worker:
     actor: Any
     lost: str | None = None
     # The calls that `tell` has made and nothing has checked yet.
-    told: deque[Any] = field(default_factory=deque)
-    ping: Any = None
+    told: deque[Future] = field(default_factory=deque)
+    ping: Future | None = None
     pinged_at: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
     worker: Worker
-    ref: Any
+    # Ray's own waiting would turn what a signal handler raises into a bare KeyboardInterrupt.
+    future: Future
 
 
 class Pool:
@@ -91,11 +93,11 @@ class Pool:
 
     def ask(self, worker: Worker, method: str, *args: Any) -> Call:
         """Start a call, for `result`."""
-        return Call(worker, worker.actor.call.remote(method, *args))
+        return Call(worker, worker.actor.call.remote(method, *args).future())
 
     def tell(self, worker: Worker, method: str, *args: Any) -> None:
         """Start a call that has no result. If it fails, the worker's next `result` does."""
-        worker.told.append(self.ask(worker, method, *args).ref)
+        worker.told.append(self.ask(worker, method, *args).future)
 
     def result(self, call: Call) -> Any:
         """Wait for the call's value. Raises WorkerLost if its worker is."""
@@ -108,13 +110,11 @@ class Pool:
         """Wait until one of the calls has ended, or its worker is lost."""
         while True:
             for call in calls:
-                if call.worker.lost:
+                if call.worker.lost or call.future.done():
                     return call
-            done, _ = self.ray.wait([call.ref for call in calls], timeout=_POLL_SECONDS)
-            if done:
-                return next(call for call in calls if call.ref == done[0])
-            for call in calls:
-                self._check_pulse(call.worker)
+            if not wait([call.future for call in calls], _POLL_SECONDS, FIRST_COMPLETED).done:
+                for call in calls:
+                    self._check_pulse(call.worker)
 
     def settle(self, on_new: Callable[[list[Worker]], None] = lambda _: None) -> None:
         """Wait for all that was told, until every worker is alive and has done it."""
@@ -182,7 +182,7 @@ class Pool:
         prepared = worker.actor.prepare.remote(
             self._surroundings, self._shared, versions(), environment, bool(self.crew.gpus)
         )
-        worker.told += [prepared, worker.actor.build.remote(*self._recipe)]
+        worker.told += [prepared.future(), worker.actor.build.remote(*self._recipe).future()]
         return worker
 
     def _check_told(self, worker: Worker) -> None:
@@ -194,7 +194,7 @@ class Pool:
         self.first_done([call])
         if not worker.lost:
             try:
-                return self.ray.get(call.ref)
+                return call.future.result()
             except errors.RayTaskError as error:
                 if isinstance(error.cause, MemboundError):
                     raise error.cause from None
@@ -204,8 +204,8 @@ class Pool:
         raise WorkerLost(worker.lost)
 
     def _check_pulse(self, worker: Worker) -> None:
-        if worker.ping is None or self.ray.wait([worker.ping], timeout=0)[0]:
-            worker.ping = worker.actor.ping.options(concurrency_group="ping").remote()
+        if worker.ping is None or worker.ping.done():
+            worker.ping = worker.actor.ping.options(concurrency_group="ping").remote().future()
             worker.pinged_at = time.monotonic()
         elif time.monotonic() - worker.pinged_at > SILENCE_SECONDS:
             worker.lost = f"it gave no sign of life for {SILENCE_SECONDS:.0f} seconds."

@@ -21,7 +21,8 @@ from ..pipeline.state import state_of
 from ..store.store import Store
 from ..training.session import LocalTrainer, Session, create_nlp, initialize
 from ..training.weights import read_weights
-from .shares import Arrays, Piece, compute_share, take_step, trained_models
+from .packing import Arrays
+from .shares import Piece, compute_share, take_step, trained_models
 
 
 @dataclass(frozen=True)

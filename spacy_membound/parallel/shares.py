@@ -3,9 +3,7 @@
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from numpy.typing import NDArray
 from thinc.api import Model
 
 from ..corpus.view import View
@@ -13,8 +11,7 @@ from ..engine.gradients import Gradients
 from ..pipeline.state import state_of
 from ..pipeline.update import compute_gradients, steppers
 from ..training.session import LocalTrainer, Session
-
-Arrays = dict[str, NDArray[Any]]
+from .packing import Arrays, add_packed, pack
 
 
 @dataclass
@@ -68,7 +65,7 @@ def compute_share(
             # A classifier's loss is a mean over the examples, and an encoder's is a sum.
             weight = len(piece.indices) / piece.n_examples if name in classifiers else 1
             losses[name] = losses.get(name, 0.0) + loss * weight
-    return (parts[0].to_arrays(models) if parts else {}), losses
+    return (pack(parts[0], models) if parts else {}), losses
 
 
 def take_step(trainer: LocalTrainer, arrays: Arrays) -> None:
@@ -77,6 +74,6 @@ def take_step(trainer: LocalTrainer, arrays: Arrays) -> None:
     nlp = session.nlp
     steppers(nlp, state_of(nlp).layout.trained(session.training["frozen_components"]))
     gradients = Gradients()
-    gradients.add_arrays(trained_models(session), arrays)
+    add_packed(gradients, trained_models(session), arrays)
     gradients.commit()
     trainer.finish_update()

@@ -32,9 +32,10 @@ from ..pipeline.update import draw_seed
 from ..store.cache import cache_root
 from ..training.session import LocalTrainer, Session
 from ..training.weights import write_weights
+from .packing import Arrays, add_packed, count_bytes, pack
 from .pool import Pool, Worker, WorkerLost
 from .replica import ViewAddress, checksum
-from .shares import Arrays, Piece, compute_share, split_by_tokens, take_step, trained_models
+from .shares import Piece, compute_share, split_by_tokens, take_step, trained_models
 
 # Enough that no worker waits long for the last of an evaluation.
 _CHUNKS_PER_WORKER = 4
@@ -62,11 +63,11 @@ class ParallelTrainer(LocalTrainer):
         started = time.perf_counter()
         take_step(self, arrays)
         self.totals["optimizer_seconds"] += time.perf_counter() - started
-        self.totals["bytes_out"] += _count_bytes(arrays)
+        self.totals["bytes_out"] += count_bytes(arrays)
         self.totals["steps"] += 1
 
     def gradient(self, batch: list[Example], dropout: float, losses: dict[str, float]) -> Arrays:
-        """The batch's gradient, as `Gradients.to_arrays` gives it."""
+        """The batch's gradient, packed."""
         pool, models = self.pool, trained_models(self.session)
         self._catch_up()
         view = self._open("train", batch)
@@ -84,12 +85,12 @@ class ParallelTrainer(LocalTrainer):
             for name, loss in own.items():
                 losses[name] = losses.get(name, 0.0) + loss
             started = time.perf_counter()
-            total.add_arrays(models, arrays)
+            add_packed(total, models, arrays)
             summing += time.perf_counter() - started
             self.totals["compute_seconds"] += seconds
-            self.totals["bytes_in"] += _count_bytes(arrays)
+            self.totals["bytes_in"] += count_bytes(arrays)
         started = time.perf_counter()
-        arrays = total.to_arrays(models)
+        arrays = pack(total, models)
         self.totals["sum_seconds"] += summing + time.perf_counter() - started
         return arrays
 
@@ -193,7 +194,3 @@ class ParallelTrainer(LocalTrainer):
     def _tell_all(self, method: str, *args: Any) -> None:
         for worker in self.pool.workers:
             self.pool.tell(worker, method, *args)
-
-
-def _count_bytes(arrays: Arrays) -> int:
-    return sum(array.nbytes for array in arrays.values())
