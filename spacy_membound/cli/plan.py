@@ -73,7 +73,7 @@ def _describe(made: "Plan", figures: dict[str, Any]) -> str:
     rows.append(("", ""))
     rows += [(format_bytes(n), f"in phase {phase}") for phase, n in figures["phases"].items()]
     rows += [
-        (format_bytes(figures["prepare_peak_bytes"]), "at most to prepare a corpus; these now are"),
+        (format_bytes(figures["prepare_peak_bytes"]), "at most to prepare a new corpus"),
         ("", ""),
         (format_bytes(made.peak_bytes), f"peak, of {format_bytes(made.budget.max_memory)}"),
         (format_bytes(figures["smallest_max_memory"]), "the smallest max_memory that works"),

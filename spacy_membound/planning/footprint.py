@@ -157,7 +157,7 @@ def _gradient_floats(work: Workload, choices: Choices, component: Component, tab
 def _corpus_parts(work: Workload) -> Iterator[Part]:
     assert work.train is not None
     yield Part("corpus index", sum(s.index_bytes for s in (work.train, work.dev) if s))
-    yield Part("checks", work.train.n_docs * _CHECK_BYTES_PER_DOC, (INITIALIZE,))
+    yield Part("checking the corpus", work.train.n_docs * _CHECK_BYTES_PER_DOC, (INITIALIZE,))
     if work.lists_docs:
         yield Part(
             f"list of {count(work.train.n_examples, 'example')}, each with its Docs",

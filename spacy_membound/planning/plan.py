@@ -167,14 +167,16 @@ class Plan(Choices):
         return f"Planned peak: {peaks}.\n  Largest parts: {parts}.\n  {self.describe_settings()}"
 
     def describe_settings(self) -> str:
-        if general_bytes_per_token(self.work, training=True):
-            text = f"Micro-batches of {count(self.update_tokens, 'token')}"
+        training = self.work.train is not None
+        if general_bytes_per_token(self.work, training=training):
+            size = self.update_tokens if training else self.predict_tokens
+            text = f"Micro-batches of {count(size, 'token')}"
         else:
             text = (
                 f"Tiles of {count(self.settings.tile_size, 'token')} "
                 f"on {count(self.settings.threads, 'thread')}"
             )
-        if self.work.train is not None and self.work.batches is None:
+        if training and self.work.batches is None:
             text += f", in batches of {count(self.batch_tokens, 'token')}"
         return text + "."
 
