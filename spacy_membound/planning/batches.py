@@ -69,7 +69,7 @@ def _sizes(size: Any) -> Iterator[int]:
     if isinstance(size, Mapping):
         size = registry.resolve({"size": dict(size)})["size"]
     values = repeat(size) if isinstance(size, int | float) else size
-    value = 1
+    value: float = 1
     for value in values:
         yield max(int(value), 1)
     yield from repeat(max(int(value), 1))
