@@ -17,7 +17,9 @@ from typing import Any
 from spacy.util import load_config
 from thinc.api import Config
 
+from spacy_membound.engine.optimizer import live_length
 from spacy_membound.parallel.crew import Request
+from spacy_membound.parallel.shares import trained_models
 from spacy_membound.parallel.train import on_workers
 from spacy_membound.training.session import create_nlp, initialize, local_trainer
 from spacy_membound.units import format_bytes
@@ -53,17 +55,24 @@ def time_steps(config: Config, workers: int, steps: int) -> dict[str, float]:
             started = time.perf_counter()
             trainer.update(batch, session.training["dropout"], {})
             seconds.append(time.perf_counter() - started)
+        weight_bytes = sum(
+            node.get_param(name)[: live_length(node, name)].nbytes
+            for model in trained_models(session)
+            for node in model.walk()
+            for name in filter(node.has_param, node.param_names)
+        )
     means = {name: total / steps for name, total in totals.items() if name != "steps"}
-    return {"workers": workers, "step_seconds": statistics.median(seconds[WARM_UP:]), **means}
+    median = statistics.median(seconds[WARM_UP:])
+    return {"workers": workers, "step_seconds": median, "weight_bytes": weight_bytes, **means}
 
 
 def project(two: dict[str, float], workers: int, batch: int) -> dict[str, Any]:
     """A step's parts, one after the other. Each worker's gradient is taken to be as large as
-    with two workers, and their sum to grow with the batch as if no row were shared."""
+    with two workers, and their sum to grow with the batch until it covers the weights."""
     busy = min(workers, batch)
     measured = two["compute_seconds"] / 2 + two["sum_seconds"] + two["optimizer_seconds"]
-    grown = min(batch / BATCH, busy * two["bytes_in"] / 2 / two["bytes_out"])
-    traffic = busy * two["bytes_in"] / 2 + workers * two["bytes_out"] * grown
+    summed = min(two["bytes_out"] * batch / BATCH, max(two["weight_bytes"], two["bytes_out"]))
+    traffic = busy * two["bytes_in"] / 2 + workers * summed
     parts = {
         "computing": two["compute_seconds"] / BATCH * math.ceil(batch / workers),
         "the driver's link": traffic / LINK_BYTES_PER_SECOND,
