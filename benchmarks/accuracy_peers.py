@@ -67,8 +67,9 @@ def run_fasttext(folder: Path, seed: int, seconds: float) -> list[str]:
     with path.open("w", encoding="utf8") as file:
         for text, label in zip(*read_split(folder, "train")):
             file.write(f"__label__{label} {fasttext_line(text)}\n")
+    # The best of a few settings on dev. It learns per document, so long ones need many epochs.
     model = floret.train_supervised(
-        str(path), lr=1.0, epoch=100, dim=10, thread=os.cpu_count(), seed=seed, verbose=0
+        str(path), lr=3.0, epoch=100, dim=10, thread=os.cpu_count(), seed=seed, verbose=0
     )
     labels, _ = model.predict([fasttext_line(text) for text in read_split(folder, "test")[0]])
     return [best[0].removeprefix("__label__") for best in labels]

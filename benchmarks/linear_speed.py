@@ -66,13 +66,13 @@ def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float
 def time_fasttext_epoch(path: Path, dim: int) -> float:
     """From the difference between two runs, which leaves out its dictionary and its table."""
     seconds = []
-    for epochs in (1, 5):
+    for epochs in (1, 1 + EPOCHS):
         start = time.perf_counter()
         floret.train_supervised(
             str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
         )
         seconds.append(time.perf_counter() - start)
-    return (seconds[1] - seconds[0]) / 4
+    return (seconds[1] - seconds[0]) / EPOCHS
 
 
 def run_case(case: Case, work: Path) -> dict[str, Any]:
