@@ -18,7 +18,8 @@ def parse_bytes(size: str | int, *, setting: str = "max_memory") -> int:
         number, prefix, binary, _ = match.groups()
         power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
         n_bytes = int(float(number) * (1024 if binary else 1000) ** power)
-        if n_bytes > 0:
+        # A small number without a unit is a unit forgotten.
+        if n_bytes >= (1 if prefix else MiB):
             return n_bytes
     raise ConfigError(
         f"{setting} is {size!r}, which is not a size.",

@@ -21,6 +21,7 @@ def evaluate(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write all scores to this JSON file")
     ] = None,
+    component: Annotated[str | None, typer.Option(help="The classifier, of several")] = None,
     max_memory: o.MaxMemory = None,
     text_field: o.TextField = None,
     label_field: o.LabelField = None,
@@ -43,6 +44,7 @@ def evaluate(
     scores = assess(
         load_bounded(model, max_memory=max_memory),
         data,
+        component,
         text_field=text_field,
         label_field=label_field,
         id_field=id_field,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from wasabi import table
 
-from ..errors import ConfigError
+from ..errors import BudgetError, ConfigError
 from ..messages import say
 from ..units import format_bytes
 from . import options as o
@@ -42,12 +42,21 @@ def prepare(
     """Tokenise the corpora once, and report their labels, lengths and faults."""
     from ..corpus.roles import READER
     from ..pipeline.corpora import build_nlp, training_views
+    from ..pipeline.state import state_of
     from ..store.checks import count_duplicates
 
     if output is not None and output.is_dir():
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as manifest.json.")
     o.set_up(code, gpu_id)
-    train, dev = training_views(build_nlp(o.read_config(config_path, ctx.args)))
+    nlp = build_nlp(o.read_config(config_path, ctx.args))
+    budget = state_of(nlp).budget
+    if budget.headroom() < 0:
+        raise BudgetError(
+            f"max_memory is {format_bytes(budget.max_memory)}, but Python and spaCy alone take "
+            f"{format_bytes(budget.max_memory - budget.headroom())}.",
+            'Set max_memory = "300MiB" or more.',
+        )
+    train, dev = training_views(nlp)
     views = {role: view for role, view in (("train", train), ("dev", dev)) if view is not None}
     if not views:
         raise ConfigError(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.training import Example
+from thinc.api import Model
 
 
 @contextmanager
@@ -46,15 +47,21 @@ def default_optimizer(nlp: Language) -> Any:
 
 def set_model(nlp: Language, name: str, model: Any, settings: dict[str, Any]) -> None:
     """Give a component another model, and record the `settings` that built it."""
-    nlp.get_pipe(name).model = model  # type: ignore[attr-defined]
+    # In place, because callers such as `spacy debug model` hold on to the old object.
+    for slot in Model.__slots__:
+        setattr(nlp.get_pipe(name).model, slot, getattr(model, slot))  # type: ignore[attr-defined]
     nlp._pipe_configs[name]["model"].update(settings)
+
+
+def validate_cats(textcat: TextCategorizer, examples: Sequence[Example]) -> None:
+    textcat._validate_categories(examples)
 
 
 def example_targets(
     textcat: TextCategorizer, examples: Sequence[Example]
 ) -> tuple[Any, NDArray[numpy.float32]]:
     """The truths, and 1 where they are known, after stock's check of the labels."""
-    textcat._validate_categories(examples)
+    validate_cats(textcat, examples)
     return textcat._examples_to_truth(examples)
 
 

@@ -1,7 +1,7 @@
 """What to do with a long document: read it whole, truncate it, or cut it into windows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..errors import ConfigError
 from ..store.tokens import Excerpt, Tokens
 
+CFG_KEY = "membound_policy"
 _CHOICES = {
     "long_docs": ("whole", "truncate", "window"),
     "keep": ("head", "tail", "both"),
@@ -55,6 +56,17 @@ class Policy:
         """The policy that a reader's config block names."""
         return cls(**{f.name: block[f.name] for f in fields(cls) if block.get(f.name) is not None})
 
+    @classmethod
+    def of(cls, textcat: Any) -> "Policy":
+        """The policy that a classifier was trained with. It is kept in the component's own
+        settings, so it goes wherever the component is saved or sourced."""
+        return cls.from_block(textcat.cfg.get(CFG_KEY, {}))
+
+    def record(self, textcat: Any) -> None:
+        textcat.cfg.pop(CFG_KEY, None)
+        if not self.whole:
+            textcat.cfg[CFG_KEY] = {"version": 1, **asdict(self)}
+
     @property
     def whole(self) -> bool:
         return self.long_docs == "whole"
@@ -79,6 +91,10 @@ class Policy:
             return Excerpt(tokens, [(start, start + size)])
         head = {"head": size, "tail": 0, "both": size - size // 2}[self.keep]
         return Excerpt(tokens, [(0, head), (length - (size - head), length)])
+
+    def pieces(self, tokens: Tokens) -> Iterator[Tokens]:
+        [count] = self.count_pieces(numpy.array([len(tokens)]))
+        return (self.piece(tokens, number) for number in range(count))
 
     def combine(
         self, scores: NDArray[numpy.float32], counts: NDArray[numpy.int64], *, exclusive: bool

@@ -181,7 +181,7 @@ class Corpus:
         if lost.any():
             _warn_once(
                 f"{self.path}: truncating to {self.policy.max_tokens:,} tokens drops "
-                f"{lost.sum():,} of {lengths.sum():,} tokens ({lost.sum() / lengths.sum():.0%}), "
+                f"{lost.sum():,} of {lengths.sum():,} tokens ({lost.sum() / lengths.sum():.1%}), "
                 f"from {numpy.count_nonzero(lost):,} of {len(lengths):,} documents."
             )
 

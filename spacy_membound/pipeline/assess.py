@@ -9,23 +9,34 @@ from spacy.language import Language
 from ..corpus.reader import create_corpus
 from ..corpus.view import View
 from ..errors import ConfigError, DataError
-from ..messages import warn
+from ..messages import say, warn
 from ..units import count
 from .corpora import classifiers
 from .state import state_of
 
 
-def assess(nlp: Language, path: Path, **reader_options: Any) -> dict[str, Any]:
-    """Stock's scores, with `cats_accuracy` and `cats_confusion`. `nlp` must be bounded."""
-    labels = {label for _, textcat in classifiers(nlp) for label in textcat.labels}
-    if not labels:
+def assess(
+    nlp: Language, path: Path, component: str | None = None, **reader_options: Any
+) -> dict[str, Any]:
+    """Stock's scores, with `cats_accuracy` and `cats_confusion`. `nlp` must be bounded.
+    Of several classifiers, the default is the one that has most of the file's labels."""
+    labels = {name: set(textcat.labels) for name, textcat in classifiers(nlp)}
+    if component is not None and component not in labels:
+        raise ConfigError(
+            f'The pipeline has no text classifier "{component}".', f"Choose from {list(labels)}."
+        )
+    if not any(labels.values()):
         raise ConfigError(
             f"The pipeline {nlp.pipe_names} has no trained text classifier.",
             "Use `python -m spacy evaluate` for other components.",
         )
     view = create_corpus(path, **reader_options).view(nlp)
-    _check_labels(view, labels, path)
-    nlp.evaluate(view)
+    name = component or max(labels, key=lambda n: len(labels[n].intersection(view.store.labels)))
+    if component is None and len(labels) > 1:
+        say(f'Scoring "{name}". The pipeline has {list(labels)}: choose with --component.')
+    _check_labels(view, labels[name], path)
+    with nlp.select_pipes(disable=[other for other in labels if other != name]):
+        nlp.evaluate(view)
     return state_of(nlp).evaluation
 
 

@@ -10,6 +10,7 @@ from thinc.api import Config, ConfigValidationError
 
 from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
+from ..messages import warn
 from ..store.checks import check_dev, check_labels
 from .config import ensure_bounded, invalid
 
@@ -55,7 +56,11 @@ def open_view(nlp: Language, role: str, *, optional: bool = False) -> View | Non
 
 def check_views(nlp: Language, train: View | None, dev: View | None) -> None:
     """Raise or warn now for what would spoil the run later."""
-    frozen = nlp.config.interpolate()["training"].get("frozen_components", [])
+    config = nlp.config.interpolate()
+    frozen = config["training"].get("frozen_components", [])
+    block, unused = reader_block(config, "dev"), config.get("paths", {}).get("dev")
+    if block.get("holdout") and unused not in (None, block["path"]):
+        warn(f"{unused} is not used: the config holds its dev data out of {block['path']}.")
     for name, textcat in classifiers(nlp):
         if train is not None and name not in frozen:
             check_labels(train.store, train.docs, exclusive=is_exclusive(textcat), component=name)

@@ -138,5 +138,6 @@ def _warn_of_one_class(name: str, textcat: Any, tally: Tally) -> None:
     if label is not None and getattr(textcat.finish_update, "steps", None) != 1:
         warn(
             f'{name} predicts "{label}" for all {tally.n_judged:,} documents. If that lasts, try '
-            "init-config's linear preset, or batch_balanced.v1 for skewed labels."
+            "batch_balanced.v1 for skewed labels. On long documents spaCy's bag of words is prone "
+            "to this, which is what the linear preset is for."
         )

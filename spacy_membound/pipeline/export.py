@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import srsly
+from spacy.pipeline import TextCategorizer
 from thinc.api import Config
 
 from ..atomic import replace_folder
+from ..corpus.policy import CFG_KEY, Policy
 from ..errors import ConfigError
 from ..messages import warn
 from ..store.vectors import find_pipeline
 from .config import load_config
 from .loading import load_bounded
 from .saving import writing
-from .state import state_of
 
 _PREFIX = "spacy-membound."
 _STOCK_LOGGER = {"@loggers": "spacy.ConsoleLogger.v1", "progress_bar": False}
@@ -44,8 +45,13 @@ def export_pipeline(
     ]
     if needed:
         raise ConfigError(f"{folder} can't run without the plugin: it uses {needed[0]}.", package)
-    policy = state_of(load_bounded(model, max_memory=max_memory)).policy
-    if not policy.whole:
+    nlp = load_bounded(model, max_memory=max_memory)
+    cutting = {
+        name: policy
+        for name, pipe in nlp.components
+        if isinstance(pipe, TextCategorizer) and not (policy := Policy.of(pipe)).whole
+    }
+    for policy in cutting.values():
         change = (
             f'{folder} has long_docs = "{policy.long_docs}". Without the plugin, documents of '
             f"over {policy.max_tokens:,} tokens are read whole, and get other predictions."
@@ -61,6 +67,10 @@ def export_pipeline(
         _copy_files(folder, draft)
         config.to_disk(draft / "config.cfg", interpolate=False)
         srsly.write_json(draft / "meta.json", meta)
+        for name in cutting:
+            settings = srsly.read_json(draft / name / "cfg")
+            del settings[CFG_KEY]
+            srsly.write_json(draft / name / "cfg", settings)
     return changed
 
 
@@ -102,6 +112,12 @@ def _remove_plugin(config: Config) -> list[str]:
         key = place.rpartition(".")[2]
         parent[key] = _stock_block(parent[key])
         changed.append(place)
+    weights = config["training"].get("score_weights", {})
+    if "cats_accuracy" in weights:
+        # Stock has no such score. For exclusive labels, its micro F is the same number.
+        weight = weights.pop("cats_accuracy") or 0
+        weights["cats_micro_f"] = (weights.get("cats_micro_f") or 0) + weight
+        changed.append("training.score_weights")
     return changed
 
 

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import Any
 
 import numpy
 from spacy.language import Language
+from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import registry
 from thinc.api import Optimizer
 
-from ..compat.language import set_model
+from ..compat.language import set_model, validate_cats
 from ..corpus.handle import Handle
-from ..corpus.roles import check_components
+from ..corpus.policy import Policy
+from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
+from ..errors import DataError
 from ..memory.monitor import MONITOR
 from ..memory.release import release
 from ..messages import say, warn
@@ -34,7 +38,7 @@ GetExamples = Callable[[], Iterable[Example]]
 _SAMPLE_TOKENS = 32
 
 
-def initialize(nlp: Language, get_examples: GetExamples, sgd: Optimizer | None) -> Optimizer:
+def initialize(nlp: Language, get_examples: GetExamples | None, sgd: Optimizer | None) -> Optimizer:
     """Stock's `initialize`, with vectors left on disk and a sample in place of the corpus."""
     block = nlp.config["initialize"]
     setting = block["vectors"]
@@ -49,7 +53,7 @@ def initialize(nlp: Language, get_examples: GetExamples, sgd: Optimizer | None) 
         block["vectors"] = setting
         if on_disk:
             attach_vectors(nlp, vectors)
-        return _prepare(nlp, get_examples)
+        return _prepare_blind(nlp) if get_examples is None else _prepare(nlp, get_examples)
 
     MONITOR.start()
     block["vectors"] = None if on_disk else setting
@@ -100,6 +104,37 @@ def plan_training(nlp: Language, train: CorpusStats, dev: CorpusStats | None) ->
     return plan
 
 
+def record_policy(nlp: Language, first: Example, exclude: Sequence[str] = ()) -> None:
+    """Have the classifiers that are being trained predict the way their examples are cut."""
+    block = reader_block(nlp.config.interpolate(), "train")
+    for name, textcat in classifiers(nlp):
+        if name in exclude:
+            continue
+        if isinstance(first, Handle):
+            first.view.policy.record(textcat)
+        elif block:
+            Policy.from_block(block).record(textcat)
+
+
+def _prepare_blind(nlp: Language) -> GetExamples:
+    """With no corpus, only the labels that were added can be planned for."""
+    sample = [Example.from_dict(Doc(nlp.vocab, words=["x", "y", "z"]), {})]
+    labels = tuple(label for _, textcat in classifiers(nlp) for label in textcat.labels)
+    plan = plan_training(nlp, replace(survey(sample), labels=labels), None)
+    plan.check()
+    state_of(nlp).adopt(plan)
+    record_policy(nlp, sample[0])
+    return lambda: sample
+
+
+def _validated(nlp: Language, examples: Iterable[Example]) -> Iterator[Example]:
+    textcats = [textcat for _, textcat in classifiers(nlp)]
+    for example in examples:
+        for textcat in textcats:
+            validate_cats(textcat, [example])
+        yield example
+
+
 def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
     state = state_of(nlp)
     config = nlp.config.interpolate()
@@ -107,6 +142,12 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
     with MONITOR.phase("prepare"):
         examples = iter(get_examples())
         first = next(examples, None)
+        if first is None:
+            raise DataError(
+                "The training corpus has no examples.",
+                "Check its path. spacy.Corpus.v1 reads only .spacy files: for other formats, run "
+                "`python -m spacy membound adapt-config`.",
+            )
         if not isinstance(first, Example):
             # Stock has the right error for this.
             return get_examples
@@ -115,9 +156,10 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
         if train is not None:
             check_components(nlp, training["frozen_components"])
             dev = open_view(nlp, "dev", optional=True)
-    stats = survey(chain([first], examples)) if train is None else train.stats()
+    stats = survey(_validated(nlp, chain([first], examples))) if train is None else train.stats()
     with _all_enabled(nlp):
         check_views(nlp, train, dev)
+        record_policy(nlp, first, training["frozen_components"])
         plan = plan_training(nlp, stats, None if dev is None else dev.stats())
         plan.check()
         for view, is_train in ((train, True), (dev, False)):

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from spacy.errors import Errors
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
@@ -49,13 +50,14 @@ class BoundedLanguage(Language):
         *,
         sgd: Optimizer | None = None,
     ) -> Optimizer:
-        if not callable(get_examples):
+        if get_examples is not None and not callable(get_examples):
             return super().initialize(get_examples, sgd=sgd)
         return initialize(self, get_examples, sgd)
 
-    def update(  # type: ignore[override]
+    def update(
         self,
         examples: Iterable[Example],
+        _: Any = None,
         *,
         drop: float = 0.0,
         sgd: Any = None,
@@ -64,6 +66,8 @@ class BoundedLanguage(Language):
         exclude: Iterable[str] = (),
         annotates: Iterable[str] = (),
     ) -> dict[str, float]:
+        if _ is not None:
+            raise ValueError(Errors.E989)
         losses = {} if losses is None else losses
         batch, exclude = list(examples), list(exclude)
         if not batch:
@@ -113,7 +117,11 @@ class BoundedLanguage(Language):
         self, tok2vec_name: str, pipe_name: str, listeners: Iterable[str]
     ) -> None:
         super().replace_listeners(tok2vec_name, pipe_name, listeners)
-        self.membound.forget_layout()
+        self.membound.forget()
+
+    def add_pipe(self, *args: Any, **options: Any) -> Any:
+        self.membound.forget()
+        return super().add_pipe(*args, **options)
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         with MONITOR.phase("save"):

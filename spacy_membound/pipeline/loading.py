@@ -82,10 +82,10 @@ def _check_fit(nlp: Language, folder: Path) -> None:
     weights = sum(map(count_weight_bytes, files))
     if weights > room:
         raise BudgetError(
-            f"{folder} has {format_bytes(weights)} of weights. Loading it takes "
-            f"{format_bytes(budget.max_memory - room + weights)} in all, "
-            f"and max_memory is {format_bytes(budget.max_memory)}.",
-            "Raise --max-memory above that, with some room for the documents.",
+            f"{folder} has {format_bytes(weights)} of weights, and this process holds "
+            f"{format_bytes(budget.max_memory - room)} beside them, "
+            f"but max_memory is {format_bytes(budget.max_memory)}.",
+            "Raise max_memory (--max-memory) above their sum, with some room for the documents.",
         )
 
 

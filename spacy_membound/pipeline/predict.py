@@ -1,6 +1,7 @@
-"""Scores for documents of any length, under the pipeline's long-document policy."""
+"""Scores for documents of any length, under their classifier's long-document policy."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from itertools import chain
 from typing import Any
 
 import numpy
@@ -34,23 +35,27 @@ def chunks(
     return by_tokens(items, sizes, max_items=max_items)
 
 
+def check_lengths(nlp: Language, docs: Iterable[Sized]) -> None:
+    """Refuse a document that is too long for the components that can't be tiled."""
+    state_of(nlp).plan.check_length(max(map(len, docs)), "A document", training=False)
+
+
 def score_tokens(
     nlp: Language, name: str, docs: Sequence[Tokens], policy: Policy | None = None
 ) -> Scores:
     """What `nlp(doc).cats` would hold for the classifier `name`: (n_docs, n_labels)."""
     state = state_of(nlp)
-    policy = policy or state.policy
     if not state.layout.others or not docs:
-        return score_pieces(nlp, name, docs, policy)
+        return score_pieces(nlp, name, docs, policy or state.policy(name))
     # Other components may change the tokens before the classifier, or the scores after it.
     labels = state.layout.pipes[name].labels
-    own_policy, state.policy = state.policy, policy
+    state.imposed_policy = policy
     try:
         with transient_words(nlp):
             annotated = nlp.pipe(_to_doc(nlp, tokens) for tokens in docs)
             rows = [[doc.cats.get(label, 0.0) for label in labels] for doc in annotated]
     finally:
-        state.policy = own_policy
+        state.imposed_policy = None
     return numpy.array(rows, dtype=numpy.float32)
 
 
@@ -63,7 +68,7 @@ def score_pieces(nlp: Language, name: str, docs: Sequence[Tokens], policy: Polic
     counts = policy.count_pieces(numpy.array([len(doc) for doc in docs]))
 
     def attempt() -> Scores:
-        pieces = (policy.piece(doc, i) for doc, n in zip(docs, counts.tolist()) for i in range(n))
+        pieces = docs if policy.whole else chain.from_iterable(map(policy.pieces, docs))
         return numpy.concatenate([_score(nlp, name, chunk) for chunk in chunks(nlp, pieces)])
 
     scores = state.retry(attempt, "predicting")
@@ -85,7 +90,7 @@ def _score(nlp: Language, name: str, pieces: list[Tokens]) -> Scores:
     engine = layout.routes[name].engine
     if engine is not None and layout.reads_store(name):
         return to_numpy(engine.predict(pieces, state.plan.settings))
-    state.plan.check_length(max(map(len, pieces)), "A document", training=False)
+    check_lengths(nlp, pieces)
     textcat = layout.pipes[name]
     with transient_words(nlp):
         docs = _run_upstream(nlp, textcat, [_to_doc(nlp, piece) for piece in pieces])

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from spacy.language import Language
-from spacy.pipeline import Tok2Vec
+from spacy.pipeline import Tok2Vec, TrainablePipe
 from spacy.tokens import Doc
 
 from ..engine.routing import tiled_encoder
 from ..store.tokens import DocTokens
 from .layout import STOCK_CLASSIFIERS
-from .predict import chunks, predict_docs, score_pieces
+from .predict import check_lengths, chunks, predict_docs, score_pieces
 from .state import state_of
 
 
@@ -22,7 +22,9 @@ def stages(nlp: Language) -> list[tuple[str, Any]]:
         if type(pipe) in STOCK_CLASSIFIERS:
             result.append((name, ClassifierStage(nlp, name)))
         elif name in layout.others or name in layout.routes:
-            result.append((name, pipe))
+            result.append(
+                (name, StockStage(nlp, name) if isinstance(pipe, TrainablePipe) else pipe)
+            )
         elif not _is_fused(nlp, pipe):
             result.append((name, EncoderStage(nlp, name)))
     return result
@@ -32,7 +34,7 @@ def _encodes_for_itself(nlp: Language, name: str) -> bool:
     state = state_of(nlp)
     layout = state.layout
     stock = type(layout.pipes[name]) in STOCK_CLASSIFIERS
-    return stock and (layout.reads_store(name) or not state.policy.whole)
+    return stock and (layout.reads_store(name) or not state.policy(name).whole)
 
 
 def _is_fused(nlp: Language, encoder: Any) -> bool:
@@ -76,13 +78,27 @@ class _Stage:
         raise NotImplementedError
 
 
+class StockStage(_Stage):
+    """Any other trained component, given no more tokens at a time than fit."""
+
+    def __call__(self, doc: Doc, **options: Any) -> Doc:
+        check_lengths(self.nlp, [doc])
+        return self.component(doc, **options)
+
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 128, **options: Any) -> Iterator[Doc]:
+        for chunk in chunks(self.nlp, docs, max_items=batch_size):
+            check_lengths(self.nlp, chunk)
+            yield from self.component.pipe(chunk, batch_size=len(chunk), **options)
+
+
 class ClassifierStage(_Stage):
     def annotate(self, docs: list[Doc]) -> None:
         state = state_of(self.nlp)
         if _encodes_for_itself(self.nlp, self.name):
-            scores = score_pieces(self.nlp, self.name, [DocTokens(d) for d in docs], state.policy)
+            tokens = [DocTokens(doc) for doc in docs]
+            scores = score_pieces(self.nlp, self.name, tokens, state.policy(self.name))
         else:
-            state.plan.check_length(max(map(len, docs)), "A document", training=False)
+            check_lengths(self.nlp, docs)
             scores = state.retry(lambda: predict_docs(self.nlp, self.component, docs), "predicting")
         labels = self.component.labels
         for doc, row in zip(docs, scores.tolist()):
@@ -97,7 +113,7 @@ class EncoderStage(_Stage):
 
         def encode() -> Any:
             if tiled is None:
-                state.plan.check_length(max(map(len, docs)), "A document", training=False)
+                check_lengths(self.nlp, docs)
                 return encoder.predict(docs)
             return tiled([DocTokens(doc) for doc in docs], state.plan.settings)
 

@@ -9,7 +9,6 @@ from spacy.language import Language
 
 from ..corpus.batchers import PLANNED_TOKENS
 from ..corpus.policy import Policy
-from ..corpus.roles import reader_block
 from ..engine.buffers import free_buffers
 from ..errors import BudgetError
 from ..memory.budget import Budget
@@ -27,7 +26,7 @@ _SMALLEST_BATCH = 256
 
 
 class State:
-    """The budget, plan and policy are worked out on first use, because the config isn't
+    """The budget and the plan are worked out on first use, because the config isn't
     complete yet when the callback runs."""
 
     def __init__(self, nlp: Language, settings: dict[str, Any]) -> None:
@@ -41,6 +40,8 @@ class State:
         # The last evaluation's scores, with its confusion matrix.
         self.evaluation: dict[str, Any] = {}
         self.examples_since_release = 0
+        # Set while a dev corpus with a policy of its own is scored.
+        self.imposed_policy: Policy | None = None
         self._layout: Layout | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,10 +58,9 @@ class State:
         cap_gpu(budget)
         return budget
 
-    @cached_property
-    def policy(self) -> Policy:
-        """The training corpus's, so that the pipeline predicts the way it was trained."""
-        return Policy.from_block(reader_block(self.nlp.config.interpolate(), "train"))
+    def policy(self, name: str) -> Policy:
+        """How the classifier `name` is to read long documents."""
+        return self.imposed_policy or Policy.of(self.layout.pipes[name])
 
     @cached_property
     def plan(self) -> Plan:
@@ -81,8 +81,10 @@ class State:
             vocab.vectors.cache_bytes = plan.vector_cache_bytes
         return plan
 
-    def forget_layout(self) -> None:
-        self._layout = None
+    def forget(self) -> None:
+        """Route and plan afresh: the pipeline has other components or layers now."""
+        self._layout = self.train_stats = None
+        vars(self).pop("plan", None)
 
     def release(self) -> None:
         """Give back all working memory: the engine's buffers, then the pools beneath them."""

@@ -12,10 +12,12 @@ from thinc.api import Optimizer
 
 from ..compat.language import example_targets
 from ..corpus.handle import Handle
+from ..corpus.policy import WHOLE
 from ..engine.gradients import Gradients
 from ..engine.optimizer import finish_update
+from ..store.docs import make_doc
 from ..store.tokens import DocTokens, Tokens
-from .initialize import plan_training, survey
+from .initialize import plan_training, record_policy, survey
 from .micro_batches import update_in_micro_batches
 from .state import state_of
 
@@ -62,11 +64,16 @@ def update(
     """Add the batch's gradient to the models, and return its losses."""
     state = state_of(nlp)
     if state.train_stats is None:
-        # A loaded pipeline that is trained further was never initialised here.
+        # Loaded, or initialised without a corpus.
         first = examples[0]
-        state.train_stats = first.view.stats() if isinstance(first, Handle) else survey(examples)
-        state.adopt(plan_training(nlp, state.train_stats, None))
+        stats = first.view.stats() if isinstance(first, Handle) else survey(examples)
+        plan = plan_training(nlp, stats, None)
+        plan.check()
+        state.adopt(plan)
+        state.train_stats = stats
+        record_policy(nlp, first, exclude)
     layout = state.layout
+    examples = _cut(nlp, examples, exclude)
     stepping = steppers(nlp, layout.trained(exclude))
     if any(component_cfg.values()) or layout.obstacle(exclude, annotates):
         losses = update_in_micro_batches(
@@ -90,6 +97,26 @@ def update(
     if state.examples_since_release >= max(state.train_stats.n_examples, 100):
         state.release()
     return losses
+
+
+def _cut(nlp: Language, examples: list[Example], exclude: Sequence[str]) -> list[Example]:
+    """Ordinary examples, truncated or windowed as the reader's are."""
+    state = state_of(nlp)
+    layout = state.layout
+    if isinstance(examples[0], Handle):
+        return examples
+    trained = layout.trained(exclude)
+    policies = {state.policy(name) for name in trained if name in layout.routes}
+    if len(policies) != 1 or WHOLE in policies or set(trained) & set(layout.others):
+        return examples
+    [policy] = policies
+    pieces = []
+    for example in examples:
+        for tokens in policy.pieces(DocTokens(example.x)):
+            doc = make_doc(tokens, nlp.vocab)
+            doc.cats = example.y.cats
+            pieces.append(Example(doc, doc))
+    return pieces
 
 
 def draw_seed() -> int:

@@ -7,6 +7,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix
 from spacy.scorer import Scorer
 
 from spacy_membound.corpus.reader import create_corpus
+from spacy_membound.pipeline.assess import assess
 from tests.helpers import make_records, write_docbin
 
 from .twins import GENERAL, MULTILABEL, flatten, make_twins, multilabel_records, stock_examples
@@ -90,3 +91,13 @@ def test_one_class_for_everything_is_warned_of(data, capsys):
     output.get_param("b")[1] = 50
     ours.evaluate(create_corpus(data)(ours))
     assert 'predicts "b" for all 40 documents' in capsys.readouterr().err
+
+
+def test_of_two_classifiers_the_one_with_the_files_labels_is_scored(data):
+    ours, stock = make_twins(data)
+    expected = stock.evaluate(stock_examples(stock, data))
+    other = spacy.blank("en")
+    other.add_pipe("textcat_multilabel").add_label("unrelated")
+    other.initialize()
+    ours.add_pipe("textcat_multilabel", source=other)
+    assert assess(ours, data)["cats_f_per_type"] == expected["cats_f_per_type"]

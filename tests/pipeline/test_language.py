@@ -9,11 +9,11 @@ from spacy.training import Example
 from spacy.training.initialize import init_nlp
 from spacy.util import load_model_from_config, registry
 
-from spacy_membound import DataError
+from spacy_membound import BudgetError, DataError
 from spacy_membound.pipeline import callbacks
 from tests.helpers import make_records, small_config, write_docbin, write_jsonl
 
-from .twins import GENERAL, make_twins
+from .twins import GENERAL, assert_same_gradients, make_twins
 
 TEXTS = [record["text"] for record in make_records(6, 50, seed=3)]
 PATHS = pytest.mark.parametrize("path", [{}, GENERAL], ids=["engine", "general"])
@@ -23,6 +23,11 @@ PATHS = pytest.mark.parametrize("path", [{}, GENERAL], ids=["engine", "general"]
 def data(tmp_path_factory):
     file = tmp_path_factory.mktemp("data") / "train.spacy"
     return write_docbin(file, spacy.blank("en"), make_records(12), "abc")
+
+
+def blank(max_memory):
+    budget = {"@callbacks": "spacy-membound.bound_memory.v1", "max_memory": max_memory}
+    return spacy.blank("en", config={"nlp": {"after_creation": budget}})
 
 
 def scores(docs):
@@ -53,6 +58,49 @@ def test_a_saved_pipeline_keeps_its_windows(tmp_path, data, path):
     expected = scores(stock.pipe(["one two three four", "five six seven eight"])).mean(axis=0)
     assert_close([loaded(text), *loaded.pipe([text])], [expected, expected])
     assert len(loaded(text)) == 8
+
+
+def test_a_sourced_classifier_brings_its_truncation_to_prediction_and_training(data):
+    bow = {"@architectures": "spacy.TextCatBOW.v3", "exclusive_classes": True, "ngram_size": 1}
+    policy = {"corpora.train.long_docs": "truncate", "corpora.train.max_tokens": 2}
+    model = {**bow, "no_output_layer": False}
+    source, stock = make_twins(
+        data, **policy, **{"nlp.pipeline": ["textcat"], "components.textcat.model": model}
+    )
+    nlp = blank("1GiB")
+    nlp.add_pipe("textcat", source=source)
+    assert_close([nlp("one two three")], scores([stock("one two")]))
+    for pipeline, text in (nlp, "one two three"), (stock, "one two"):
+        example = Example.from_dict(pipeline.make_doc(text), {"cats": {"a": 1}})
+        pipeline.update([example], None, sgd=False)
+    assert_same_gradients(nlp, stock)
+
+
+def test_labels_added_by_hand_are_planned_for():
+    nlp = blank("1GiB")
+    textcat = nlp.add_pipe("textcat")
+    for label in range(1000):
+        textcat.add_label(str(label))
+    with pytest.raises(BudgetError, match="1,000 labels"):
+        nlp.initialize()
+
+
+def test_ordinary_examples_are_checked_before_training():
+    nlp = blank("1GiB")
+    nlp.add_pipe("textcat")
+    with pytest.raises(ValueError, match="E895"):
+        nlp.initialize(lambda: [Example.from_dict(nlp.make_doc("x"), {"cats": {"a": 1, "b": 1}})])
+
+
+def test_a_document_too_long_for_another_component_is_refused(data):
+    ours, _ = make_twins(data)
+    names = spacy.blank("en")
+    names.add_pipe("ner").add_label("NAME")
+    names.initialize()
+    ours.add_pipe("ner", source=names)
+    assert len(ours("a few words").cats) == 3
+    with pytest.raises(BudgetError, match="400,000 tokens"):
+        ours("a " * 400_000)
 
 
 def test_a_pipeline_pickles_and_runs_in_two_processes(data):
