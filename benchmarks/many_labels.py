@@ -66,7 +66,6 @@ def run_task(work: Path, n_docs: int, n_labels: int, *, multilabel: bool) -> dic
         "task": "multilabel" if multilabel else "exclusive",
         "micro_f": json.loads(scores.read_text())["cats_micro_f"],
         "peak_bytes": max(trained.peak_bytes, evaluated.peak_bytes),
-        "seconds": trained.seconds,
         "length": model["length"],
         "rank": model["rank"],
     }
