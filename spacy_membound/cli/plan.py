@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import ConfigError
-from ..units import count, format_bytes, format_duration
+from ..units import KiB, count, format_bytes, format_duration
 from .options import Code, ConfigPath, GpuId, read_config, set_up
 from .workers import Address, Workers, request_workers
 
@@ -69,6 +69,7 @@ def _describe(made: "Plan", figures: dict[str, Any]) -> str:
     rows = [
         (format_bytes(part.n_bytes), part.name + (" (GPU)" if part.on_gpu else ""))
         for part in made.parts
+        if part.n_bytes >= KiB
     ]
     rows.append(("", ""))
     rows += [(format_bytes(n), f"in phase {phase}") for phase, n in figures["phases"].items()]

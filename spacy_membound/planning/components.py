@@ -12,9 +12,10 @@ from ..compat.language import shim_parameters
 from ..engine.costs import Costs, Table, dense_table
 from ..engine.routing import route, tiled_encoder
 from ..engine.sizes import encoder_tables
+from ..units import count
 from .probe import Probe, Weights, probe
 
-# For a model that can't be probed, such as a parser: a little over spaCy's usual encoder.
+# For a model that can't be probed: a little over spaCy's usual encoder.
 _UNPROBED = Probe(train_per_token=32_000, predict_per_token=20_000, weights=())
 # tracemalloc can't see inside PyTorch. These follow the arithmetic of a base-sized transformer.
 _WRAPPED = Probe(train_per_token=600_000, predict_per_token=80_000, weights=())
@@ -39,6 +40,8 @@ class Component:
     costs: Costs | None = None
     train_per_token: int = 0
     predict_per_token: int = 0
+    # Whether the reader's `long_docs` applies to it. Other components see whole documents.
+    reads_pieces: bool = True
 
 
 def survey_components(
@@ -65,6 +68,7 @@ def survey_components(
         for name in encoders
         if (encoder := tiled_encoder(nlp, name))
     }
+    has_others = any(not isinstance(pipe, TextCategorizer | Tok2Vec) for pipe in pipes.values())
     components = []
     for name, pipe in pipes.items():
         is_classifier = isinstance(pipe, TextCategorizer)
@@ -82,10 +86,15 @@ def survey_components(
             probed = _probe(pipe, block, n_labels if is_classifier else None, vector_width)
             component = replace(
                 component,
-                tables=_tables(probed.weights, component.allocated_bytes),
+                tables=_tables(probed.weights, component.allocated_bytes, n_labels),
                 train_per_token=probed.train_per_token if name in trained else 0,
                 predict_per_token=0 if name in tiled else probed.predict_per_token,
+                reads_pieces=is_classifier or isinstance(pipe, Tok2Vec),
             )
+        if has_others and (encoder := tiled_encoder(nlp, name)):
+            # It runs in tiles over whole documents. Its output stays, and its listeners copy it.
+            output = 3 * 4 * encoder.nodes.width
+            component = replace(component, predict_per_token=output, reads_pieces=False)
         components.append(component)
     return tuple(components)
 
@@ -110,17 +119,28 @@ def _allocated_bytes(model: Model) -> int:
 def _probe(pipe: Any, block: Any, n_labels: int | None, vector_width: int) -> Probe:
     if any(node.shims for node in pipe.model.walk()):
         return _WRAPPED
-    if not isinstance(pipe, TextCategorizer | Tok2Vec):
+    if isinstance(pipe, TextCategorizer | Tok2Vec):
+        return probe(block, n_labels=n_labels, vector_width=vector_width) or _UNPROBED
+    # A tagger or a parser needs annotations to initialise, but its encoder runs by itself.
+    inner = block and block.get("tok2vec")
+    encoder = inner and probe(inner, n_labels=None, vector_width=vector_width)
+    if not encoder:
         return _UNPROBED
-    return probe(block, n_labels=n_labels, vector_width=vector_width) or _UNPROBED
+    # A parser computes its hidden layer once for each role that a token can have in a state.
+    roles = (3 if block.get("state_type") == "ner" else 8) + 5 * block.get("extra_state_tokens", 0)
+    hidden = roles * block.get("hidden_width", 0) * block.get("maxout_pieces", 1)
+    head = 8 * (hidden + len(getattr(pipe, "labels", ())))
+    return Probe(encoder.train_per_token + 2 * head, max(encoder.predict_per_token, head), ())
 
 
-def _tables(weights: tuple[Weights, ...], allocated_bytes: int) -> tuple[Table, ...]:
+def _tables(weights: tuple[Weights, ...], allocated_bytes: int, n_labels: int) -> tuple[Table, ...]:
     """Each kind of table by its layer's name, and the other weights together."""
     n_floats = allocated_bytes // 4
     groups: dict[tuple[str, str | None], list[Weights]] = {}
     for part in weights or [Weights("", n_floats, n_floats, None)]:
         name = f"{part.layer} table" if part.rows else "layers"
+        if part.rows == "length":
+            name = f"bag-of-words table of {count(n_labels, 'label')}"
         groups.setdefault((name, part.rows), []).append(part)
     return tuple(
         replace(

@@ -40,7 +40,6 @@ _CHECK_BYTES_PER_DOC = 64
 # The probe sees what is allocated, but not the holes between the arrays.
 _HEAP_OVERHEAD = 1.05
 _SAVE_BYTES = 2 * MiB
-LONG_DOCS = 'Set long_docs = "window" or "truncate" in the reader.'
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,8 @@ class Part:
     phases: tuple[str, ...] = PHASES
     on_gpu: bool = False
     remedy: str = ""
+    # Whether it grows with the longest document.
+    untiled: bool = False
 
 
 def peak(parts: list[Part], *, on_gpu: bool = False) -> int:
@@ -112,6 +113,13 @@ def general_bytes_per_token(work: Workload, *, training: bool) -> int:
     else:
         n_bytes = max((component.predict_per_token for component in work.components), default=0)
     return n_bytes and int(n_bytes * _HEAP_OVERHEAD) + EXAMPLE_BYTES_PER_TOKEN
+
+
+def costliest(work: Workload, *, training: bool) -> Component:
+    """The component whose activations take the most on the general path."""
+    return max(
+        work.components, key=lambda c: c.train_per_token if training else c.predict_per_token
+    )
 
 
 def training_costs(work: Workload) -> list[Costs]:
@@ -178,9 +186,9 @@ def _training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     assert work.train is not None
     settings = choices.settings
     largest = batches_of(work, choices).largest
-    if per_token := general_bytes_per_token(work, training=True):
+    if general_bytes_per_token(work, training=True):
         n_tokens = max(min(choices.update_tokens, largest), work.train.max_length)
-        yield _activations(work, "training", n_tokens, per_token, (TRAIN,))
+        yield _activations(work, n_tokens, TRAIN)
     elif costs := training_costs(work):
         workspace = min(largest * _NGRAM_BYTES_PER_TOKEN, _MAX_NGRAM_BYTES) + max(
             _training_workspace(c, settings, largest, work.train.max_length) for c in costs
@@ -210,8 +218,8 @@ def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     settings, dev = choices.settings, work.dev
     n_tokens = min(choices.predict_tokens, dev.n_tokens) if dev else choices.predict_tokens
     longest = max(n_tokens, dev.max_length if dev else 0)
-    if per_token := general_bytes_per_token(work, training=False):
-        yield _activations(work, "prediction", longest, per_token, (EVALUATE,))
+    if general_bytes_per_token(work, training=False):
+        yield _activations(work, longest, EVALUATE)
     if costs := [component.costs for component in work.components if component.costs]:
         threads = min(settings.threads, -(-longest // settings.tile_size))
         tiles = threads * (settings.tile_size + max(c.tile_margin for c in costs))
@@ -228,8 +236,11 @@ def _workspace(costs: Costs, tile_bytes: int) -> int:
     return int(_FIXED_SHARE * costs.fixed + _TILE_SHARE * tile_bytes)
 
 
-def _activations(
-    work: Workload, purpose: str, n_tokens: int, per_token: int, phases: tuple[str, ...]
-) -> Part:
-    name = f"activations of {count(n_tokens, 'token')} in {purpose}, which can't be tiled"
-    return Part(name, n_tokens * per_token, phases, work.on_gpu, LONG_DOCS)
+def _activations(work: Workload, n_tokens: int, phase: str) -> Part:
+    training = phase == TRAIN
+    name = (
+        f"{costliest(work, training=training).name}: activations of {count(n_tokens, 'token')} "
+        f"in {'training' if training else 'prediction'}, which can't be tiled"
+    )
+    n_bytes = n_tokens * general_bytes_per_token(work, training=training)
+    return Part(name, n_bytes, (phase,), work.on_gpu, untiled=True)

@@ -14,11 +14,11 @@ from . import forecast
 from .choose import FILL, SMALLEST, choose, fits, spare_bytes
 from .footprint import (
     EVALUATE,
-    LONG_DOCS,
     PHASES,
     TRAIN,
     Choices,
     Part,
+    costliest,
     general_bytes_per_token,
     list_parts,
     peak,
@@ -118,13 +118,11 @@ class Plan(Choices):
         remedies = [f'Set {setting} = "{needed // MiB}MiB" or more.']
         if largest.remedy:
             remedies.append(f"Or make that part smaller. {largest.remedy}")
-        if largest.remedy == LONG_DOCS:
-            n_tokens = self.longest_document(training=largest.phases == (TRAIN,))
-            remedies[-1] += f" Use max_tokens = {n_tokens} or less."
+        if largest.untiled:
+            remedies.append(self._length_remedy(training=largest.phases == (TRAIN,)))
         return BudgetError(
             f"Training needs {format_bytes(needed)}, but {setting} is {format_bytes(allowed)}. "
-            f"The largest part is {format_bytes(largest.n_bytes)} for {largest.name} "
-            f"({count(self.work.n_labels, 'label')}).",
+            f"The largest part is {format_bytes(largest.n_bytes)} for {largest.name}.",
             "\n".join(remedies),
         )
 
@@ -147,11 +145,12 @@ class Plan(Choices):
         n_bytes = n_tokens * general_bytes_per_token(self.work, training=training)
         needed = _budget_for(self._beside_activations(training) + n_bytes)
         raise BudgetError(
-            f"{place} has {count(n_tokens, 'token')}. This architecture can't be tiled, so "
+            f"{place} has {count(n_tokens, 'token')}. "
+            f'The component "{costliest(self.work, training=training).name}" can\'t be tiled, so '
             f"{'training on' if training else 'predicting'} it takes {format_bytes(n_bytes)}, "
             f"and {setting} is {format_bytes(allowed)}.",
             f'Set {setting} = "{needed // MiB}MiB" or more.\n'
-            f"Or read it in pieces. {LONG_DOCS} Use max_tokens = {longest} or less.",
+            + self._length_remedy(training=training),
         )
 
     def summary(self) -> str:
@@ -211,6 +210,19 @@ class Plan(Choices):
             }
         return result
 
+    def _length_remedy(self, *, training: bool) -> str:
+        component = costliest(self.work, training=training)
+        longest = self.longest_document(training=training)
+        if component.reads_pieces:
+            return (
+                'Or set long_docs = "window" or "truncate" in the reader, '
+                f"with max_tokens = {longest} or less."
+            )
+        return (
+            f'Or remove "{component.name}" from the pipeline: it sees whole documents, whatever '
+            f"long_docs says, and at most {longest:,} tokens fit."
+        )
+
     def _limit(self, on_gpu: bool) -> tuple[str, int]:
         if on_gpu and self.budget.max_gpu_memory is not None:
             return "max_gpu_memory", self.budget.max_gpu_memory
@@ -221,7 +233,7 @@ class Plan(Choices):
         work, phase = self.work, TRAIN if training else EVALUATE
         # What a host application holds beyond the budget is no reason to refuse its documents.
         floor = work.floor if self.fits or work.train else min(work.floor, work.usual_floor)
-        parts = [part for part in list_parts(work, self, floor) if part.remedy != LONG_DOCS]
+        parts = [part for part in list_parts(work, self, floor) if not part.untiled]
         return phase_bytes(parts, phase, on_gpu=work.on_gpu)
 
 

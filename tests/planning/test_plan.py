@@ -121,6 +121,18 @@ def test_a_document_too_long_to_predict_is_refused_by_its_place():
         plan.check_length(10**6, "a.jsonl, line 3", training=False)
 
 
+def test_another_component_is_costed_by_its_encoder_and_named():
+    limits = []
+    for width in (16, 96):
+        nlp = reference_nlp()
+        nlp.add_pipe("ner", config={"model": {"tok2vec": {"width": width}}})
+        plan = plan_for(nlp, 512, None)
+        limits.append(plan.longest_document(training=False))
+        with pytest.raises(BudgetError, match='remove "ner"'):
+            plan.check_length(10**6, "A document", training=False)
+    assert limits[0] > 3 * limits[1]
+
+
 def test_batch_by_memory_grows_with_the_budget():
     nlp = reference_nlp(BY_MEMORY)
     sizes = [plan_for(nlp, mebibytes, stats()).batch_tokens for mebibytes in (250, 500, 1000)]
