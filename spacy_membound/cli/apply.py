@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
@@ -14,6 +14,7 @@ from .workers import Address, Workers, request_workers
 
 
 def apply(
+    ctx: typer.Context,
     model: options.Model,
     data: Annotated[Path, typer.Argument(help="A file, a folder, or - for standard input")],
     out: Annotated[
@@ -49,16 +50,7 @@ def apply(
     options.set_up(code, gpu_id)
     check_paths(data, out)
     request = request_workers(workers, address, code)
-    reading = ReadOptions(
-        text_field=text_field,
-        label_field=label_field,
-        id_field=id_field,
-        group_field=group_field,
-        encoding=encoding,
-        delimiter=delimiter,
-        label_delimiter=label_delimiter,
-        on_error=cast(Any, on_error),
-    )
+    reading = ReadOptions(**options.reader_flags(ctx))
     nlp = load_bounded(model, max_memory=max_memory)
     labeller = Labeller(nlp, component=component, top_k=top_k, threshold=threshold)
     classifier = Classifier(nlp, component)

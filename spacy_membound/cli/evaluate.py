@@ -16,6 +16,7 @@ _MAX_MATRIX_LABELS = 15
 
 
 def evaluate(
+    ctx: typer.Context,
     model: o.Model,
     data: o.Data,
     output: Annotated[
@@ -42,17 +43,7 @@ def evaluate(
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as scores.json.")
     o.set_up(code, gpu_id)
     scores = assess(
-        load_bounded(model, max_memory=max_memory),
-        data,
-        component,
-        text_field=text_field,
-        label_field=label_field,
-        id_field=id_field,
-        group_field=group_field,
-        encoding=encoding,
-        delimiter=delimiter,
-        label_delimiter=label_delimiter,
-        on_error=on_error,
+        load_bounded(model, max_memory=max_memory), data, component, **o.reader_flags(ctx)
     )
     _show(scores)
     if output is not None:

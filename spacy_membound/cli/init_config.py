@@ -11,6 +11,7 @@ from . import options as o
 
 
 def init_config(
+    ctx: typer.Context,
     output: o.ConfigOutput,
     preset: Annotated[str, typer.Option(help='"linear" or "cnn"')] = "linear",
     lang: Annotated[str, typer.Option("--lang", "-l", help="The texts' language code")] = "en",
@@ -44,13 +45,7 @@ def init_config(
         holdout=holdout,
         long_docs=long_docs,
         max_tokens=max_tokens,
-        text_field=text_field,
-        label_field=label_field,
-        id_field=id_field,
-        group_field=group_field,
-        encoding=encoding,
-        delimiter=delimiter,
-        label_delimiter=label_delimiter,
+        **o.reader_flags(ctx),
     )
     write_config(config, output, force=force)
     if output != Path("-"):

@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from thinc.api import Config
 
 from ..compat.cli import parse_config_overrides, setup_gpu
 from ..errors import ConfigError
+from ..sources.record import ReadOptions
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The training config")]
 ConfigOutput = Annotated[Path, typer.Argument(help='The config to write, or "-" to print it')]
@@ -32,6 +34,12 @@ Encoding = Annotated[str | None, typer.Option(help="The files' encoding, such as
 Delimiter = Annotated[str | None, typer.Option(help="What separates a table's columns")]
 LabelDelimiter = Annotated[str | None, typer.Option(help="What separates labels in one cell")]
 OnError = Annotated[str, typer.Option(help='At a bad record: "stop", or "skip" and list it')]
+
+
+def reader_flags(ctx: typer.Context) -> dict[str, Any]:
+    """The reader's options, as the command line gave them."""
+    names = (field.name for field in fields(ReadOptions))
+    return {name: ctx.params[name] for name in names if name in ctx.params}
 
 
 def set_up(code: Path | None, gpu_id: int = -1) -> None:

@@ -30,8 +30,8 @@ def plan(
     """Predict training's memory, part by part, and its time, without allocating the model."""
     from ..memory.measure import rss
     from ..pipeline.corpora import build_nlp, training_views
-    from ..pipeline.initialize import plan_training
     from ..pipeline.state import state_of
+    from ..pipeline.survey import plan_training
     from ..store.costs import build_peak
 
     set_up(code, gpu_id)

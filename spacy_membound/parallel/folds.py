@@ -18,8 +18,8 @@ from ..corpus.view import View
 from ..errors import ConfigError
 from ..messages import say
 from ..pipeline.corpora import build_nlp, classifiers, training_views
-from ..pipeline.initialize import plan_training
 from ..pipeline.state import state_of
+from ..pipeline.survey import plan_training
 from ..planning.choose import steady_floor
 from ..planning.plan import Plan, make_plan
 from ..store.splits import folds, holdout

@@ -7,32 +7,25 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-import numpy
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
-from spacy.util import registry
 from thinc.api import Optimizer
 
-from ..compat.language import set_model, validate_cats
+from ..compat.language import validate_cats
 from ..corpus.handle import Handle
-from ..corpus.policy import Policy
-from ..corpus.roles import check_components, reader_block
+from ..corpus.roles import check_components
 from ..corpus.view import View
 from ..errors import DataError
 from ..memory.monitor import MONITOR
 from ..memory.release import release
-from ..messages import say, warn
-from ..models.sizing import choose_form
-from ..planning.plan import Plan, make_plan
 from ..store.docs import make_doc
-from ..store.stats import CorpusStats
 from ..store.tokens import DocTokens, Excerpt, Tokens
-from ..units import count
-from .config import UNTRAINED_BEST
 from .corpora import check_views, classifiers, open_view
 from .loading import attach_vectors
+from .notices import announce, warn_of_rare_evaluation, warn_of_unlearnt
 from .state import state_of
+from .survey import plan_training, record_policy, survey
 
 GetExamples = Callable[[], Iterable[Example]]
 _SAMPLE_TOKENS = 32
@@ -65,55 +58,6 @@ def initialize(nlp: Language, get_examples: GetExamples | None, sgd: Optimizer |
         block["vectors"] = setting
     release()
     return optimizer
-
-
-def survey(examples: Iterable[Example]) -> CorpusStats:
-    """The statistics of ordinary examples, in one pass."""
-    labels: dict[str, float] = {}
-    lengths = []
-    for example in examples:
-        lengths.append(len(example))
-        labels.update(example.cats if isinstance(example, Handle) else example.y.cats)
-    return CorpusStats(
-        n_examples=len(lengths),
-        n_docs=len(lengths),
-        n_tokens=sum(lengths),
-        max_length=max(lengths),
-        median_length=int(numpy.median(lengths)),
-        labels=tuple(labels),
-        index_bytes=0,
-        disk_bytes=0,
-    )
-
-
-def plan_training(nlp: Language, train: CorpusStats, dev: CorpusStats | None) -> Plan:
-    """Plan, and settle the forms of the models that leave theirs to the plan."""
-    state = state_of(nlp)
-    plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
-    components = nlp.config.interpolate()["components"]
-    for name, textcat in classifiers(nlp):
-        if textcat.labels or "model" not in components[name]:
-            continue
-        block = components[name]["model"]
-        chosen = choose_form(
-            block, n_labels=len(train.labels), n_docs=train.n_docs, spare_bytes=plan.spare_bytes
-        )
-        if chosen:
-            set_model(nlp, name, registry.resolve({"model": {**block, **chosen}})["model"], chosen)
-            plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
-    return plan
-
-
-def record_policy(nlp: Language, first: Example, exclude: Sequence[str] = ()) -> None:
-    """Have the classifiers that are being trained predict the way their examples are cut."""
-    block = reader_block(nlp.config.interpolate(), "train")
-    for name, textcat in classifiers(nlp):
-        if name in exclude:
-            continue
-        if isinstance(first, Handle):
-            first.view.policy.record(textcat)
-        elif block:
-            Policy.from_block(block).record(textcat)
 
 
 def _prepare_blind(nlp: Language) -> GetExamples:
@@ -168,13 +112,13 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
                 plan.check_length(len(longest), longest.place, training=is_train)
         state.adopt(plan)
         state.train_stats = stats
-        _announce(nlp, plan, training)
+        announce(nlp, plan, training)
     if train is not None and state.listed:
-        _warn_of_rare_evaluation(training, stats.n_examples)
+        warn_of_rare_evaluation(training, stats.n_examples)
     for name, textcat in classifiers(nlp):
         named = config["initialize"]["components"].get(name, {}).get("labels")
         labels = named if isinstance(named, list) else stats.labels
-        _warn_of_unlearnt(name, stats.labels, [*textcat.labels, *labels])
+        warn_of_unlearnt(name, stats.labels, [*textcat.labels, *labels])
         if not state.resuming:
             _fit(textcat.model, train, get_examples, len({*textcat.labels, *labels}))
     if set(state.layout.others) & set(state.layout.trained(())):
@@ -197,32 +141,6 @@ def _all_enabled(nlp: Language) -> Iterator[None]:
     finally:
         for name in disabled:
             nlp.disable_pipe(name)
-
-
-def _announce(nlp: Language, plan: Plan, training: dict[str, Any]) -> None:
-    layout = state_of(nlp).layout
-    obstacle = layout.obstacle(training["frozen_components"], training["annotating_components"])
-    for name, route in layout.routes.items():
-        if obstacle is None and route.engine is not None:
-            say(f"{name}: tiled engine, because {route.reason}.")
-        else:
-            say(f"{name}: general path, in micro-batches, because {obstacle or route.reason}.")
-    say(plan.summary())
-
-
-def _warn_of_rare_evaluation(training: dict[str, Any], n_examples: int) -> None:
-    epochs, frequency = training["max_epochs"], training["eval_frequency"]
-    if 0 < epochs * n_examples <= frequency or 0 < training["max_steps"] < frequency:
-        warn(f"This run ends before step {frequency:,}, its eval_frequency. {UNTRAINED_BEST}")
-
-
-def _warn_of_unlearnt(name: str, found: Sequence[str], labels: Sequence[str]) -> None:
-    missing = sorted(set(found) - set(labels))
-    if missing:
-        warn(
-            f"The training data has {count(len(missing), 'label')} that "
-            f'[initialize.components.{name}] lacks, such as "{missing[0]}". They are not learnt.'
-        )
 
 
 class _ViewTokens(Sequence[Tokens]):

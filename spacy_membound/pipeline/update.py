@@ -17,9 +17,9 @@ from ..engine.gradients import Gradients
 from ..engine.optimizer import finish_update
 from ..store.docs import make_doc
 from ..store.tokens import DocTokens, Tokens
-from .initialize import plan_training, record_policy, survey
 from .micro_batches import update_in_micro_batches
 from .state import state_of
+from .survey import plan_training, record_policy, survey
 
 
 class Stepper:

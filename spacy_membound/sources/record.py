@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..errors import ConfigError
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -17,6 +19,10 @@ class ReadOptions:
     delimiter: str | None = None
     label_delimiter: str | None = None
     on_error: Literal["stop", "skip"] = "stop"
+
+    def __post_init__(self) -> None:
+        if self.on_error not in ("stop", "skip"):
+            raise ConfigError(f'on_error is "{self.on_error}".', 'Use "stop" or "skip".')
 
 
 @dataclass(slots=True)
