@@ -29,7 +29,9 @@ _SCORE_BYTES_PER_CELL = 10
 _DISTINCT_SHARE = 0.5
 _MERGE_COPIES = 2.5
 # The engine gives an upper bound for each of its buffers, and they don't all peak together.
+# Those the size of the weights are exact, though, and in a wide model they are the bulk.
 _FIXED_SHARE = 0.5
+_MAX_FIXED_SLACK = 9 * MiB
 _TILE_SHARE = 0.85
 _KEPT_SHARE = 0.93
 # A batch's hashed n-grams, which are kept for the backward pass up to a limit.
@@ -207,7 +209,7 @@ def _training_workspace(costs: Costs, settings: Settings, batch: int, longest: i
         per_token -= costs.kept_per_token
     threads = min(settings.threads, _count_tiles(costs, settings.tile_size, batch, longest))
     width = min(settings.tile_size, batch) + costs.tile_margin
-    return _workspace(costs, threads * (costs.per_thread + per_token * width))
+    return threads * costs.per_thread + _workspace(costs, threads * per_token * width)
 
 
 def _count_tiles(costs: Costs, tile_size: int, batch: int, longest: int) -> int:
@@ -233,7 +235,8 @@ def _prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
 
 
 def _workspace(costs: Costs, tile_bytes: int) -> int:
-    return int(_FIXED_SHARE * costs.fixed + _TILE_SHARE * tile_bytes)
+    fixed = max(_FIXED_SHARE * costs.fixed, costs.fixed - _MAX_FIXED_SLACK)
+    return int(fixed + _TILE_SHARE * tile_bytes)
 
 
 def _activations(work: Workload, n_tokens: int, phase: str) -> Part:
