@@ -134,6 +134,11 @@ def _make_doc(model: Model, n_tokens: int, vector_width: int) -> Doc:
 
 def _peak(model: Model, doc: Doc, training: bool) -> int:
     """The bytes that one pass allocates at its height."""
+    # tracemalloc counts other threads too, such as the one that samples memory.
+    return sorted(_trace_pass(model, doc, training) for _ in range(5))[2]
+
+
+def _trace_pass(model: Model, doc: Doc, training: bool) -> int:
     was_tracing = tracemalloc.is_tracing()
     tracemalloc.start()
     try:

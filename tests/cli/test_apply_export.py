@@ -9,6 +9,7 @@ import pytest
 import spacy
 import srsly
 from numpy.testing import assert_allclose
+from spacy.training import Example
 from spacy.util import load_config
 from typer.testing import CliRunner
 
@@ -158,11 +159,15 @@ def test_an_export_gives_the_same_scores_without_the_plugin(bounded, tmp_path):
 @pytest.mark.parametrize("long_docs", ["truncate", "window"])
 def test_an_export_that_would_predict_otherwise_needs_force(bounded, tmp_path, long_docs):
     edit(bounded, "corpora.train", long_docs=long_docs, max_tokens=10)
+    nlp = spacy.load(bounded)
+    nlp.update([Example.from_dict(nlp.make_doc("trained further"), {"cats": {}})])
+    nlp.to_disk(bounded)
     with pytest.raises(ConfigError, match="spacy package"):
         run("export", bounded, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     assert "read whole" in run("export", bounded, tmp_path / "out", "--force").output
-    assert "long_docs" not in (tmp_path / "out" / "config.cfg").read_text()
+    for file in "config.cfg", "textcat/cfg":
+        assert "long_docs" not in (tmp_path / "out" / file).read_text()
 
 
 def test_our_architectures_are_never_exported(bounded, tmp_path):

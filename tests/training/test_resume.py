@@ -165,7 +165,7 @@ def test_another_budget_keeps_the_model_that_the_first_chose(data, tmp_path, cra
     config = run_config(data, **CASES["linear"])
     with monkeypatch.context() as tight:
         tight.setattr(
-            "spacy_membound.pipeline.initialize.choose_form",
+            "spacy_membound.pipeline.survey.choose_form",
             lambda *args, **kwargs: {"length": 64, "rank": 2},
         )
         train(config, tmp_path / "whole")
