@@ -7,6 +7,7 @@ import numpy
 from numpy.typing import NDArray
 from spacy.attrs import LOWER
 
+from ..store.blocks import read_together
 from ..store.tokens import Tokens
 
 ATTRS = (LOWER,)
@@ -51,7 +52,7 @@ def count_ngrams(group: Sequence[Tokens], *, ngram_size: int, n_buckets: int) ->
     lengths = [len(doc) for doc in group]
     if lengths[0] > PIECE and len(group) == 1:
         return _count_long(group[0], ngram_size, n_buckets)
-    words = numpy.concatenate([doc.read(ATTRS, 0, n) for doc, n in zip(group, lengths)]).ravel()
+    words = read_together(group, ATTRS).ravel()
     owners = numpy.arange(len(group), dtype=numpy.uint32).repeat(lengths)
     parts = []
     for skip, buckets in enumerate(_hash_ngrams(words, ngram_size, n_buckets)):

@@ -15,6 +15,7 @@ import numpy
 from numpy.typing import NDArray
 
 from .arrays import ArrayTokens
+from .tokens import Tokens
 from .words import WIDTH, Rows, WordTable, select, word_keys, word_lengths
 
 BLOCK_TOKENS = 4096
@@ -150,3 +151,21 @@ class Block:
     def _spaces(self) -> NDArray[numpy.uint8]:
         bits = numpy.frombuffer(self.data, numpy.uint8, (self.size + 7) // 8, self._spaces_offset())
         return numpy.unpackbits(bits, count=self.size)
+
+
+def read_together(docs: Sequence[Tokens], attrs: Sequence[int]) -> Rows:
+    """Each document's `read`, whole and end to end. Blocks of one store are decoded at once,
+    since a short one takes longer to ask for than to decode."""
+    blocks = [doc for doc in docs if isinstance(doc, Block)]
+    if len(blocks) < max(len(docs), 2) or any(b.common is not blocks[0].common for b in blocks):
+        return numpy.concatenate([doc.read(attrs, 0, len(doc)) for doc in docs])
+    codes = numpy.concatenate([block.codes for block in blocks])
+    rows = blocks[0].common.rows.take(codes, axis=0, mode="clip")
+    rare = (codes >= COMMON_WORDS).nonzero()[0]
+    if len(rare):
+        table = b"".join([block.data[8 : 8 + block.n_rare * _ROW_BYTES] for block in blocks])
+        owners = numpy.cumsum([block.size for block in blocks]).searchsorted(rare, side="right")
+        places = numpy.cumsum([0, *(block.n_rare for block in blocks)]).take(owners)
+        places += codes.take(rare) - COMMON_WORDS
+        rows[rare] = numpy.frombuffer(table, numpy.uint64).reshape(-1, WIDTH).take(places, axis=0)
+    return select(rows, attrs, lambda: numpy.concatenate([block._spaces() for block in blocks]))

@@ -39,6 +39,18 @@ def test_any_range_of_any_document_matches_stock(tmp_path, monkeypatch):
     assert tokens.read(ATTRS[:2], 5, 5).shape == (0, 2)
 
 
+def test_documents_read_together_match_stock(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "COMMON_WORDS", 40)
+    records = [*make_records(30), {"text": "a", "label": "a"}, *make_records(1, 5000)]
+    one = open_store(write_jsonl(tmp_path / "a.jsonl", records), NLP)
+    other = open_store(write_jsonl(tmp_path / "b.jsonl", records[::-1]), NLP)
+    short = [(one.tokens(i), records[i]) for i in (7, 30, 0, 7, 29, 12)]
+    for extra in ([], [(one.tokens(-1), records[-1])], [(other.tokens(-1), records[0])]):
+        docs, expected = zip(*short, *extra)
+        arrays = [NLP(record["text"]).to_array(ATTRS) for record in expected]
+        assert numpy.array_equal(blocks.read_together(docs, ATTRS), numpy.concatenate(arrays))
+
+
 def test_more_words_than_two_bytes_can_number(tmp_path):
     words = ["".join("abcdefghij"[int(d)] for d in f"{i:06d}") for i in range(66_000)]
     text = " ".join(f"{word} {word}" for word in words)
