@@ -13,8 +13,8 @@ from .gradients import held_gradient
 from .sums import Sum, as_table
 from .workers import run_in_order, single_threaded_blas
 
-# Weights, moments and a temporary of this many floats fit a core's cache together.
-BLOCK = 2**16
+# Floats in a block. Larger ones leave the cache; with smaller ones, threads wait for the GIL.
+BLOCK = 2**17
 # The moments of an unused row decay into denormal numbers and stay there, and arithmetic on
 # those is many times slower. Every so many steps, moments too small to matter become zero.
 FLUSH_STEPS = 64
@@ -194,7 +194,7 @@ def _state(states: dict, key: tuple[int, str], shape: tuple[int, ...]) -> Any:
 
 def _share_out(steps: list[_AdamStep], threads: int) -> list[list[tuple[_AdamStep, int, int]]]:
     """The blocks, dealt into one list per thread. No block's result depends on another's."""
-    n_shares = max(1, min(threads, sum(step.size for step in steps) // (2 * BLOCK)))
+    n_shares = max(1, min(threads, sum(step.size for step in steps) // BLOCK))
     shares: list[list[tuple[_AdamStep, int, int]]] = [[] for _ in range(n_shares)]
     loads = [0] * n_shares
     for step in steps:
