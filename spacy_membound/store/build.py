@@ -79,7 +79,7 @@ def _batches(records: Iterable[Record], tokenizer: FlatTokenizer) -> Iterator[Ba
 def _assign(batch: Batch, workers: list[Worker], tokenizer: FlatTokenizer) -> None:
     if batch.runs is not None:
         return
-    working = [worker for worker in workers if not worker.failed]
+    working = [worker for worker in workers if worker.ready]
     idlest = min(working, key=lambda worker: worker.waiting, default=None)
     if idlest is not None and idlest.waiting < _BATCHES_PER_WORKER:
         batch.result = idlest.submit(batch.texts)

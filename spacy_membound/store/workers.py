@@ -47,6 +47,12 @@ class Worker:
         _widen(self._replies)
         self._sender, self._receiver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._sender.submit(self._send, rules)
+        self._greeting = self.submit([""])
+
+    @property
+    def ready(self) -> bool:
+        """Whether it is running. Starting takes seconds, which the caller should not wait out."""
+        return self._greeting.done() and not self.failed
 
     @property
     def waiting(self) -> int:

@@ -10,6 +10,7 @@ from spacy_membound.memory.budget import Budget
 from spacy_membound.memory.measure import rss
 from spacy_membound.store import build, cache, costs
 from spacy_membound.store.cache import open_store
+from spacy_membound.store.workers import Worker
 from spacy_membound.units import MiB
 
 from .common import RECORDS, assert_holds
@@ -20,16 +21,27 @@ ROOMY = Budget(1 << 40, None, 2)
 
 @pytest.fixture
 def workers(monkeypatch):
-    """The workers that a build starts, which it does here after a few small batches."""
+    """The workers that a build starts, which it does here after a few small batches.
+    It waits until they run, or it would be over before they had any work."""
     started, start = [], build.start_workers
+
+    def start_and_wait(*args):
+        started.extend(start(*args))
+        for worker in started:
+            worker._greeting.result()
+        return started
+
     monkeypatch.setattr(build, "SOLO_CHARS", 1000)
     monkeypatch.setattr(build, "PIECE_CHARS", 500)
-    monkeypatch.setattr(build, "start_workers", lambda *a: started.extend(start(*a)) or started)
+    monkeypatch.setattr(build, "start_workers", start_and_wait)
     return started
 
 
-def test_a_worker_gives_the_same_store_and_is_gone_afterwards(path, workers):
+def test_a_worker_gives_the_same_store_and_is_gone_afterwards(path, workers, monkeypatch):
+    sent, submit = [], Worker.submit
+    monkeypatch.setattr(Worker, "submit", lambda *args: sent.append(args[1]) or submit(*args))
     store = open_store(path, NLP, budget=ROOMY)
+    assert any(text for pieces in sent for text in pieces)
     assert [worker.failed for worker in workers] == [False]
     assert workers[0]._process.poll() is not None
     assert_holds(store, NLP, RECORDS)
@@ -47,6 +59,12 @@ def test_a_worker_that_dies_loses_nothing(path, workers, monkeypatch):
     monkeypatch.setattr(cache, "_first", kill_midway)
     assert_holds(open_store(path, NLP, budget=ROOMY), NLP, RECORDS)
     assert workers[0].failed
+
+
+def test_a_build_does_not_wait_for_a_worker_to_start(path, monkeypatch):
+    monkeypatch.setattr(build, "SOLO_CHARS", 0)
+    monkeypatch.setattr("spacy_membound.store.workers._START", "import time; time.sleep(3600)")
+    assert_holds(open_store(path, NLP, budget=ROOMY), NLP, RECORDS)
 
 
 def test_rules_that_cannot_be_sent_are_applied_here(path, workers):
