@@ -10,7 +10,7 @@ from .tokenizer import PIECE_CHARS, FlatTokenizer, Run, has_unknown_spaces
 from .workers import Worker, start_workers
 from .writer import StoreWriter
 
-# Characters that this process tokenises before a worker is worth its start-up.
+# Up to this many characters, no worker is worth its start-up.
 SOLO_CHARS = 1_000_000
 # What a record and each of its labels weigh in a batch, in characters.
 _RECORD_CHARS, _LABEL_CHARS = 64, 4
@@ -33,17 +33,29 @@ class Batch:
 
 
 def write_records(
-    records: Iterable[Record], tokenizer: FlatTokenizer, writer: StoreWriter, n_workers: int
+    records: Iterable[Record],
+    tokenizer: FlatTokenizer,
+    writer: StoreWriter,
+    n_workers: int,
+    *,
+    expected_chars: int = 0,
 ) -> None:
-    """The store is the same whatever the number of workers, and if any of them dies."""
+    """The store is the same whatever the number of workers, and if any of them dies.
+    With enough `expected_chars`, they start while the first record is being read."""
     workers: list[Worker] = []
     queue: deque[Batch] = deque()
     chars = 0
+
+    def start_if_large(size: int) -> None:
+        nonlocal workers, n_workers
+        if n_workers and size > SOLO_CHARS and tokenizer.rules is not None:
+            workers, n_workers = start_workers(tokenizer.rules, n_workers), 0
+
     try:
+        start_if_large(expected_chars)
         for batch in _batches(records, tokenizer):
             chars += batch.chars if batch.runs is None else 0
-            if n_workers and chars > SOLO_CHARS and tokenizer.rules is not None:
-                workers, n_workers = start_workers(tokenizer.rules, n_workers), 0
+            start_if_large(chars)
             _assign(batch, workers, tokenizer)
             queue.append(batch)
             longest = 2 * _BATCHES_PER_WORKER * len(workers) + 2

@@ -93,8 +93,13 @@ def open_store(
             disable=None,
         )
         with MONITOR.phase("prepare"), bar, StoreWriter(folder, name) as writer:
-            n_workers = count_workers(budget)
-            write_records(read(faults, bar.update), FlatTokenizer(nlp), writer, n_workers)
+            write_records(
+                read(faults, bar.update),
+                FlatTokenizer(nlp),
+                writer,
+                count_workers(budget),
+                expected_chars=0 if limit else files.size,
+            )
             files.check_unchanged()
             writer.finish(key, faults.to_json())
 

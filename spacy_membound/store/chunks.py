@@ -27,7 +27,7 @@ from .words import (
 )
 
 # Chunks or words held before the less used half is forgotten.
-CAPACITY = 60_000
+CAPACITY = 40_000
 # So many characters count as one more entry, which bounds the cache on long chunks too.
 _ENTRY_CHARS = 128
 

@@ -74,6 +74,12 @@ def test_rules_that_cannot_be_sent_are_applied_here(path, workers):
     assert not workers
 
 
+def test_a_limit_on_a_large_source_starts_no_process(path, monkeypatch):
+    monkeypatch.setattr(build, "SOLO_CHARS", path.stat().st_size - 1)
+    monkeypatch.setattr(build, "start_workers", None)
+    assert len(open_store(path, NLP, budget=ROOMY, limit=2)) >= 2
+
+
 def test_a_small_source_starts_no_process(path, monkeypatch):
     monkeypatch.setattr(build, "start_workers", None)
     assert len(open_store(path, NLP, budget=ROOMY)) == len(RECORDS)
