@@ -22,7 +22,7 @@ NLP = spacy.blank("en")
 @pytest.fixture
 def builds(monkeypatch):
     calls, write = [], cache.write_records
-    monkeypatch.setattr(cache, "write_records", lambda *args: calls.append(write(*args)))
+    monkeypatch.setattr(cache, "write_records", lambda *a, **k: calls.append(write(*a, **k)))
     return calls
 
 
@@ -61,7 +61,7 @@ def test_an_edit_that_keeps_size_and_date_is_noticed(path):
 def test_a_source_that_changes_during_the_build_is_refused(path, monkeypatch):
     write = cache.write_records
     monkeypatch.setattr(
-        cache, "write_records", lambda *args: (write_jsonl(path, RECORDS[:3]), write(*args))
+        cache, "write_records", lambda *a, **k: (write_jsonl(path, RECORDS[:3]), write(*a, **k))
     )
     with pytest.raises(DataError, match="changed while"):
         open_store(path, NLP)
