@@ -3,6 +3,7 @@ import itertools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,6 +65,9 @@ def test_a_fault_at_any_file_operation_leaves_a_whole_folder(tmp_path, monkeypat
         with monkeypatch.context() as patch:
             for name in ("rename", "replace", "link", "fsync", "mkdir"):
                 patch.setattr(os, name, faulty(getattr(os, name)))
+            # Python 3.10's pathlib keeps its own references to those.
+            for name in ("rename", "replace", "mkdir"):
+                patch.setattr(Path, name, faulty(getattr(Path, name)))
             try:
                 with replace_folder(target, keep_others=True) as draft:
                     fill(draft, NEW)
