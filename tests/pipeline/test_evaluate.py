@@ -20,10 +20,10 @@ def data(tmp_path_factory):
     return write_docbin(tmp_path_factory.mktemp("d") / "a.spacy", BLANK, make_records(40), "abc")
 
 
-def assert_same_scores(ours, stock, path, **options):
+def assert_same_scores(ours, stock, path, *, chunk=100, **options):
     expected = flatten(stock.evaluate(stock_examples(stock, path), **options))
     # Chunks of a few documents, and scores that spill to disk.
-    ours.membound.adopt(replace(ours.membound.plan, predict_tokens=100, score_bytes=200))
+    ours.membound.adopt(replace(ours.membound.plan, predict_tokens=chunk, score_bytes=200))
     for examples in create_corpus(path)(ours), stock_examples(ours, path):
         assert flatten(ours.evaluate(examples, **options)) == pytest.approx(expected)
 
@@ -33,9 +33,12 @@ def test_exclusive_scores_equal_stocks(tmp_path, data, path):
     records = make_records(40, seed=1)
     records += [{"text": "no labels", "cats": {}}, {"text": "a new one", "cats": {"z": 1}}]
     records += [{"text": "zeros", "cats": {"c": 0, "a": 0}}, {"text": "few", "cats": {"b": 1}}]
+    twins = make_twins(data, **path)
+    assert_same_scores(*twins, write_docbin(tmp_path / "dev.spacy", BLANK, records, "abc"))
+    # Ties, for the AUC. Copies of a text are sure to round alike only if each has its own tile.
     records += [{**record, "label": "b"} for record in records[:5]]
-    dev = write_docbin(tmp_path / "dev.spacy", BLANK, records, "abc")
-    assert_same_scores(*make_twins(data, **path), dev)
+    tied = write_docbin(tmp_path / "tied.spacy", BLANK, records, "abc")
+    assert_same_scores(*twins, tied, chunk=100 if path else 1)
 
 
 @pytest.mark.parametrize("options", [{}, {"per_component": True, "scorer_cfg": {"threshold": 0.4}}])
