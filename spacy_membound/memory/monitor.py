@@ -36,6 +36,7 @@ class Monitor:
     def reset(self) -> None:
         """Stop sampling, and forget all that was seen."""
         self.peak = 0
+        self.per_process = False
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._phase = "train"
@@ -65,9 +66,19 @@ class Monitor:
                 self.sample()
             self._phase = outer
 
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Inside the block each process has a budget of its own, so record the largest."""
+        self.per_process = True
+        try:
+            yield
+        finally:
+            self._children, self.per_process = [], False
+
     def sample(self) -> None:
         """Take a reading now."""
-        host = rss() + summed_rss(self._children)
+        combine = max if self.per_process else sum
+        host = combine([rss(), *(summed_rss([child]) for child in self._children)])
         gpu = self._read_gpu() if self._read_gpu else None
         with self._lock:
             new = Sample(time.time(), self._phase, host, gpu)

@@ -9,6 +9,7 @@ from thinc.api import Config
 from ..corpus.roles import READER, reader_block
 from ..errors import ConfigError
 from ..memory.measure import rss
+from ..memory.monitor import MONITOR
 from ..messages import say
 from ..pipeline.corpora import build_nlp
 from ..pipeline.state import state_of
@@ -34,7 +35,7 @@ def on_workers(config: Config, request: Request) -> TrainerFactory:
     def trainer(session: Session) -> Iterator[ParallelTrainer]:
         state, before = state_of(session.nlp), rss()
         random_state = get_random_state()
-        with hire(request, **budget_settings(config)) as crew:
+        with MONITOR.apart(), hire(request, **budget_settings(config)) as crew:
             say(crew.describe())
             state.adopt(state.plan.starting_from(state.plan.work.floor + rss() - before))
             # A worker's budget differs from the driver's, and mustn't give it another model.

@@ -1,6 +1,7 @@
 """The memory that a workload takes under given choices, part by part and phase by phase."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -85,6 +86,12 @@ def batches_of(work: Workload, choices: Choices) -> Batches:
     return work.batches or Batches.of_tokens(choices.batch_tokens, work.train)
 
 
+def _floor_remedy() -> str:
+    if "ray" in sys.modules:
+        return "Some of it is Ray's: leave out --workers and --address."
+    return "Train in a process of its own: python -m spacy train"
+
+
 def list_parts(work: Workload, choices: Choices, floor: int) -> list[Part]:
     """Every part that takes memory, given that `floor` bytes are resident to begin with."""
     unusual = floor > 1.5 * work.usual_floor
@@ -92,7 +99,7 @@ def list_parts(work: Workload, choices: Choices, floor: int) -> list[Part]:
         Part(
             "interpreter and libraries" + (", and what else this process holds" if unusual else ""),
             floor + _WARM_BYTES + choices.settings.threads * _THREAD_BYTES,
-            remedy="Train in a process of its own: python -m spacy train" if unusual else "",
+            remedy=_floor_remedy() if unusual else "",
         ),
         Part("vectors' index", work.vectors.index_bytes, remedy="Use vectors with fewer keys."),
         Part("vectors' cache", choices.vector_cache_bytes, _RUNNING),

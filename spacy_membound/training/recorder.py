@@ -146,6 +146,7 @@ class Recorder:
             "score_names": [name for name, weight in weights.items() if weight is not None],
             "max_memory": budget and budget.max_memory,
             "max_gpu_memory": budget and budget.max_gpu_memory,
+            "per_process": MONITOR.per_process,
             "planned_bytes": plan and plan.peak_bytes,
         }
 

@@ -62,7 +62,7 @@ def _summary(history: History) -> str:
             f"at step {best['step']:,}" if best else "not evaluated yet",
         ),
         (
-            "Peak memory",
+            "Peak memory of one process" if start.get("per_process") else "Peak memory",
             format_bytes(peak),
             f"{peak / budget:.0%} of {format_bytes(budget)}" if budget else "no budget was set",
         ),

@@ -12,6 +12,7 @@ from thinc.api import fix_random_seed
 
 from spacy_membound.engine.gradients import Gradients
 from spacy_membound.errors import ConfigError
+from spacy_membound.memory.measure import tree_rss
 from spacy_membound.parallel import pool as pools
 from spacy_membound.parallel.crew import Request, hire
 from spacy_membound.parallel.packing import add_packed
@@ -20,8 +21,10 @@ from spacy_membound.parallel.shares import split_by_tokens, trained_models
 from spacy_membound.parallel.train import on_workers
 from spacy_membound.parallel.trainer import ParallelTrainer
 from spacy_membound.training.interrupts import Interrupted, Interrupts
+from spacy_membound.training.log import LOG_NAME, read_events
 from spacy_membound.training.run import train
 from spacy_membound.training.session import create_nlp, initialize
+from spacy_membound.units import MiB
 
 from .support import assert_close_models, make_config, process_of, survivors, wait_until
 
@@ -121,6 +124,7 @@ def test_killed_workers_lose_nothing_and_ray_stays_private(data, tmp_path, capsy
             trainer.update, trainer.evaluate = kill_then_update, kill_then_evaluate
             yield trainer
             seen["drifts"] = trainer.totals["drifts"]
+            seen["tree"] = tree_rss()
             seen["ray"] = set(psutil.Process().children(recursive=True)) - others
             seen["ends"] = {
                 end.ip.removeprefix("::ffff:")
@@ -133,6 +137,10 @@ def test_killed_workers_lose_nothing_and_ray_stays_private(data, tmp_path, capsy
     expected = train(config, tmp_path / "alone")
     result = train(config, tmp_path / "shared", trainer=with_kills)
     assert result == expected and result.last_step > 8
+    start, *events = read_events(tmp_path / "shared" / LOG_NAME)
+    # The budget is each process's, so the log mustn't add Ray's half a dozen together.
+    peak = max(event["host"] for event in events if event["event"] == "evaluation")
+    assert start["per_process"] and peak < seen["tree"] - 300 * MiB
     for model in ("model-best", "model-last"):
         assert_close_models(tmp_path / "shared" / model, tmp_path / "alone" / model)
     assert capsys.readouterr().err.count("Replacing worker") == 2
