@@ -10,7 +10,12 @@ from ..messages import say
 from .options import Code, ConfigPath, GpuId, read_config, set_up
 from .workers import Address, Workers, request_workers
 
-_COLUMNS = {"cats_score": "Score", "cats_accuracy": "Accuracy", "cats_macro_f": "Macro F"}
+_COLUMNS = {
+    "cats_accuracy": "Accuracy",
+    "cats_micro_f": "Micro F",
+    "cats_macro_f": "Macro F",
+    "cats_macro_auc": "Macro AUC",
+}
 
 
 def crossval(
@@ -33,7 +38,8 @@ def crossval(
     gpu_id: GpuId = -1,
 ) -> None:
     """Cross-validate on the training corpus, testing every document exactly once."""
-    from ..parallel.crossval import PREDICTIONS, SCORES, cross_validate
+    from ..parallel.crossval import cross_validate
+    from ..parallel.folds import PREDICTIONS, SCORES
     from ..training.interrupts import Interrupted
 
     set_up(code, gpu_id)
@@ -57,9 +63,12 @@ def crossval(
 
 
 def _show(scores: dict[str, Any]) -> None:
-    keys = [key for key in _COLUMNS if key in scores["mean"]]
+    columns = dict(_COLUMNS)
+    if str(scores["folds"][0].get("cats_score_desc")).lower() not in ("macro f", "macro auc"):
+        columns = {"cats_score": "Score", **columns}
+    keys = [key for key in columns if key in scores["mean"]]
     named = [(fold["fold"], f"{fold['n_docs']:,}", fold) for fold in scores["folds"]]
     named += [("Mean", "", scores["mean"]), ("Std. dev.", "", scores["std"])]
     rows = [(name, size, *(f"{values[key]:.4f}" for key in keys)) for name, size, values in named]
-    header = ("Fold", "Documents", *(_COLUMNS[key] for key in keys))
+    header = ("Fold", "Documents", *(columns[key] for key in keys))
     print(table(rows, header=header, divider=True), end="")

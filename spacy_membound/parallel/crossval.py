@@ -18,12 +18,10 @@ from ..training.interrupts import Interrupts
 from ..units import count
 from .crew import Request
 from .fold import Fold
-from .folds import VERSION, Study, design
-from .local_folds import run_locally
+from .folds import PREDICTIONS, SCORES, VERSION, Study, design
+from .local_folds import divide_now, run_locally
 from .ray_folds import run_on_ray
 from .surroundings import Surroundings
-
-SCORES, PREDICTIONS = "scores.json", "predictions.jsonl"
 
 
 def cross_validate(
@@ -43,6 +41,9 @@ def cross_validate(
     study = design(
         config, n_folds=n_folds, dev_share=dev_share, seed=seed, code=code, beside=request is None
     )
+    if request is None:
+        # A refusal comes before the folder is touched.
+        divide_now(study.plan, n_folds)
     with ExitStack() as stack:
         with writing(output):
             output.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Splitting a config's training data into folds, and their folders."""
 
 import hashlib
+import itertools
 import json
 import shutil
 from dataclasses import dataclass, replace
@@ -22,11 +23,13 @@ from ..pipeline.state import state_of
 from ..pipeline.survey import plan_training
 from ..planning.choose import steady_floor
 from ..planning.plan import Plan, make_plan
+from ..store.checks import check_folds
 from ..store.splits import folds, holdout
 from ..training import identity
 from .fold import IDENTITY, Fold
 
 VERSION = 1
+SCORES, PREDICTIONS = "scores.json", "predictions.jsonl"
 # A run may change these and still resume, but they do change a fold's result.
 _STOPPING = ("max_steps", "max_epochs", "patience", "eval_frequency")
 
@@ -45,7 +48,8 @@ class Study:
     fingerprint: str
 
     def lay_out(self, output: Path, *, overwrite: bool) -> list[Fold]:
-        """Make each fold's folder. One that holds another study's fold is emptied."""
+        """Make each fold's folder. Another study's folds are set aside, or with `overwrite`
+        deleted like this one's."""
         marks = {
             output / f"fold-{n}": f"{self.fingerprint} {n}\n" for n in range(1, len(self.tests) + 1)
         }
@@ -55,18 +59,11 @@ class Study:
                 raise ConfigError(
                     f"{folder} exists, and crossval didn't make it.", "Choose another folder."
                 )
-        old = [f for f in found if overwrite or (f / IDENTITY).read_text() != marks.get(f)]
-        if old and not overwrite:
-            say(f"The settings or the data have changed, so the folds in {output} start over.")
-        for folder in old:
-            # The mark goes last, so that a kill leaves a folder that is still known as ours.
-            (folder / IDENTITY).write_text("")
-            for path in folder.iterdir():
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                elif path.name != IDENTITY:
-                    path.unlink()
-            shutil.rmtree(folder)
+        if overwrite:
+            for folder in found:
+                _delete(folder)
+        elif old := [f for f in found if (f / IDENTITY).read_text() != marks.get(f)]:
+            _set_aside(output, old)
         made = []
         for number, ((folder, mark), test) in enumerate(zip(marks.items(), self.tests), 1):
             with replace_file(folder / IDENTITY) as draft:
@@ -79,6 +76,30 @@ class Study:
                     numpy.save(file, docs.astype(numpy.uint32))
             made.append(fold)
         return made
+
+
+def _delete(folder: Path) -> None:
+    # The mark goes last, so that a kill leaves a folder that is still known as ours.
+    (folder / IDENTITY).write_text("")
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.name != IDENTITY:
+            path.unlink()
+    shutil.rmtree(folder)
+
+
+def _set_aside(output: Path, folders: list[Path]) -> None:
+    names = (output / f"earlier-{number}" for number in itertools.count(1))
+    earlier = next(name for name in names if not name.exists())
+    earlier.mkdir()
+    for path in [output / SCORES, output / PREDICTIONS, *folders]:
+        if path.exists():
+            path.rename(earlier / path.name)
+    say(
+        "The settings or the data have changed, so the folds start over. "
+        f"The old ones are now in {earlier}."
+    )
 
 
 def design(
@@ -97,6 +118,7 @@ def design(
     view, _ = training_views(nlp)
     assert view is not None
     tests = folds(view.store, n_folds, seed, view.docs)
+    check_folds(view.store, tests)
     plan = _settle(nlp, view, beside)
     config = identity.with_chosen(config, identity.chosen_settings(given, nlp))
     training = nlp.config.interpolate()["training"]

@@ -64,12 +64,17 @@ def divide(plan: Plan, n_folds: int, held: int) -> tuple[int, int, int]:
     )
 
 
+def divide_now(plan: Plan, n_folds: int) -> tuple[int, int, int]:
+    """`divide`, beside this process."""
+    release()
+    return divide(plan, n_folds, rss() + _MARGIN)
+
+
 def run_locally(
     folds: Sequence[Fold], plan: Plan, surroundings: Surroundings, gpu_id: int
 ) -> Generator[Fold, None, None]:
     """Yield each fold as it ends. However this ends, the running folds save and stop."""
-    release()
-    at_once, max_memory, threads = divide(plan, len(folds), rss() + _MARGIN)
+    at_once, max_memory, threads = divide_now(plan, len(folds))
     say(
         f"Running {count(len(folds), 'fold')}, {at_once} at a time, "
         f"each with {count(threads, 'thread')} and {format_bytes(max_memory)}."

@@ -1,6 +1,8 @@
 """What training settles from its corpus: the plan, the models' forms and the policy."""
 
+import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy
 from spacy.language import Language
@@ -11,6 +13,7 @@ from ..compat.language import set_model
 from ..corpus.handle import Handle
 from ..corpus.policy import Policy
 from ..corpus.roles import reader_block
+from ..messages import say
 from ..models.sizing import choose_form
 from ..planning.plan import Plan, make_plan
 from ..store.stats import CorpusStats
@@ -46,13 +49,20 @@ def plan_training(nlp: Language, train: CorpusStats, dev: CorpusStats | None) ->
         if textcat.labels or "model" not in components[name]:
             continue
         block = components[name]["model"]
-        chosen = choose_form(
-            block, n_labels=len(train.labels), n_docs=train.n_docs, spare_bytes=plan.spare_bytes
-        )
-        if chosen:
+        choose = partial(choose_form, block, n_labels=len(train.labels), n_docs=train.n_docs)
+        if chosen := choose(spare_bytes=plan.spare_bytes):
+            if chosen != (best := choose(spare_bytes=sys.maxsize)):
+                say(
+                    f"To fit max_memory, {name} gets {_describe(chosen)}. A larger budget would "
+                    f"allow {_describe(best)}, which is usually more accurate."
+                )
             set_model(nlp, name, registry.resolve({"model": {**block, **chosen}})["model"], chosen)
             plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
     return plan
+
+
+def _describe(settings: dict[str, int]) -> str:
+    return " and ".join(f"{name} = {value}" for name, value in settings.items())
 
 
 def record_policy(nlp: Language, first: Example, exclude: Sequence[str] = ()) -> None:

@@ -104,6 +104,26 @@ def check_dev(
         )
 
 
+def check_folds(store: Store, tests: Sequence[NDArray[Any]]) -> None:
+    """Warn of what would make cross-validation mislead. `tests` has each fold's documents."""
+    docs = numpy.concatenate(tests)
+    copies = numpy.concatenate(
+        [find_duplicates(store, numpy.setdiff1d(docs, test), store, test) for test in tests]
+    )
+    if len(copies):
+        warn(
+            f"{len(copies):,} of {count(len(docs), 'document')} have the same text as one in "
+            f"another fold, which flatters the scores. The first is {store.place(copies.min())}.\n"
+            "  Remove the copies, or give them one value of group_field."
+        )
+    counts = numpy.array([store.label_index.count_positive(test) for test in tests])
+    if rare := _named(store, (counts.max(axis=0) > 0) & (counts.min(axis=0) == 0)):
+        warn(
+            f"Some folds test no example of {_list(rare)}. spaCy scores an absent label as 0, "
+            "which lowers those folds' macro averages.\n  Go by micro F, or use fewer folds."
+        )
+
+
 def find_duplicates(
     train: Store, train_indices: Indices | None, dev: Store, dev_indices: Indices | None
 ) -> NDArray[numpy.intp]:

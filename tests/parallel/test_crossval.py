@@ -14,6 +14,7 @@ from spacy_membound.errors import BudgetError, ConfigError
 from spacy_membound.parallel.crossval import cross_validate
 from spacy_membound.parallel.folds import design
 from spacy_membound.parallel.local_folds import divide
+from spacy_membound.pipeline.starter import starter_config
 from spacy_membound.units import MiB
 from tests.helpers import write_jsonl
 
@@ -123,6 +124,41 @@ def test_finished_folds_are_kept_only_for_the_same_config_and_data(data, tmp_pat
     assert not any(kept({"training.max_epochs": 3}))
     assert not any(kept({}, n_folds=2))
     assert not (tmp_path / "out" / "fold-3").exists()
+
+
+def test_a_changed_or_refused_run_loses_no_finished_fold(data, tmp_path):
+    for fold in study_of(make_config(data)).lay_out(tmp_path, overwrite=False):
+        finish(fold)
+    (tmp_path / "scores.json").write_text("{}")
+    changed = {"training.dropout": 0.3}
+    with pytest.raises(BudgetError):
+        cross_validate(make_config(data, max_memory="200MiB", **changed), tmp_path, n_folds=3)
+    assert len(list(tmp_path.glob("fold-*/scores.json"))) == 3
+    study_of(make_config(data, **changed)).lay_out(tmp_path, overwrite=False)
+    assert len(list(tmp_path.glob("earlier-1/**/scores.json"))) == 4
+    assert not list(tmp_path.glob("fold-*/scores.json"))
+
+
+def test_copies_across_folds_and_untested_labels_are_reported(data, tmp_path, capsys):
+    records = [{"text": f"text {i}", "label": "ab"[i % 2]} for i in range(12)]
+
+    def warnings(records):
+        path = write_jsonl(tmp_path / "a.jsonl", records)
+        study_of(make_config(data, **{"paths.train": str(path)}))
+        return capsys.readouterr().err
+
+    assert "fold" not in warnings(records)
+    assert "no example of the label 'c'" in warnings([*records, {"text": "rare", "label": "c"}])
+    assert "3 of 15 documents have" in warnings([*records, *[{"text": "same", "label": "c"}] * 3])
+
+
+def test_a_table_that_the_budget_shrinks_is_reported(data, capsys):
+    for max_memory, shrunk in (("8GiB", False), ("280MiB", True)):
+        config = starter_config("linear", max_memory=max_memory)
+        config["paths"]["train"] = str(data / "train.jsonl")
+        length = study_of(config).config["components"]["textcat"]["model"]["length"]
+        assert (length < 2**18) == shrunk
+        assert (f"gets length = {length}" in capsys.readouterr().err) == shrunk
 
 
 def test_a_second_run_skips_finished_folds(data, tmp_path, capsys):
