@@ -1,7 +1,7 @@
 """Test accuracy, time and peak memory of the presets and their peers, on two real tasks.
 
 Time runs from raw text to the test score, with start-up, tokenising and any choice on dev.
-The neural models and stock's bag of words stop after ten epochs or `--seconds` of training,
+The presets run as shipped. Stock's models stop after ten epochs or `--seconds` of training,
 whichever is first. Run it on an otherwise idle machine.
 """
 
@@ -14,12 +14,9 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from spacy.util import load_config
-
 from spacy_membound.pipeline.starter import starter_config
 from spacy_membound.units import format_bytes
 
-from .accuracy_allowance import limited
 from .accuracy_data import TASKS, find_reviews, write_task
 from .commands import cold_cache, edit_config, spacy_command
 from .measure import ROOT, Measured, measure, print_table, save_result, work_dir
@@ -43,34 +40,28 @@ OURS = {
 }
 
 
-def run_ours(system: str, folder: Path, seed: int, seconds: float) -> list[Measured]:
+def run_ours(system: str, folder: Path, seed: int) -> list[Measured]:
     config, output = folder / "ours.cfg", folder / "ours"
     starter_config(**OURS[system], max_memory="512MiB").to_disk(config, interpolate=False)
     changes: dict[str, Any] = {
         f"paths.{name}": folder / f"{name}.jsonl" for name in ("train", "dev")
     }
     changes["system.seed"] = seed
-    if system == "cnn":
-        changes["training.batcher"] = limited(load_config(config)["training"]["batcher"], seconds)
     edit_config(config, config, changes)
     shutil.rmtree(output, ignore_errors=True)
     env = cold_cache(folder / "cache")
-    code = ROOT / "benchmarks" / "accuracy_allowance.py"
     commands = [
         ["train", config, "-o", output],
         ["evaluate", output / "model-best", folder / "test.jsonl", "-o", folder / "scores.json"],
     ]
-    return [
-        measure(spacy_command("membound", *command, "--code", code), env=env).check()
-        for command in commands
-    ]
+    return [measure(spacy_command("membound", *command), env=env).check() for command in commands]
 
 
 def run_system(system: str, folder: Path, seed: int, seconds: float) -> dict[str, Any]:
     scores = folder / "scores.json"
     scores.unlink(missing_ok=True)
     if system in OURS:
-        runs = run_ours(system, folder, seed, seconds)
+        runs = run_ours(system, folder, seed)
     else:
         command = [sys.executable, "-m", "benchmarks.accuracy_peers", system, folder, seed, seconds]
         runs = [measure(command, cwd=ROOT).check()]
@@ -106,7 +97,7 @@ def parse_args() -> argparse.Namespace:
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     add("--systems", nargs="+", choices=list(SYSTEMS), default=list(SYSTEMS))
     add("--seeds", type=int, default=3, help="how many")
-    add("--seconds", type=float, default=20, help="allowance of cnn and of stock's models")
+    add("--seconds", type=float, default=20, help="training time of stock's models")
     add("--resume", action="store_true", help="keep earlier runs that had the same allowance")
     add("--quick", action="store_true", help="a smoke run; writes no result")
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-"""A limit on training time, for stock's loop and ours. accuracy.py loads it with `--code`."""
+"""A limit on the training time of stock's loop."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator

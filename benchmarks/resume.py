@@ -30,6 +30,8 @@ from .synthetic import write_corpus
 # A share of the kills comes at a random moment of start-up, which includes the restore.
 EARLY_SHARE = 0.2
 LONGEST_LIFE = 1.2
+# More than a life gets through, so that every kill meets an unfinished run.
+STEPS_PER_KILL = 25
 
 
 def make_config(work: Path, name: str, *, n_docs: int, length: int, eval_frequency: int) -> Path:
@@ -79,6 +81,8 @@ def saved_files(output: Path) -> dict[Path, bytes]:
 def run_kills(work: Path, n_kills: int) -> dict[str, Any]:
     config = make_config(work, "kills", n_docs=65, length=500, eval_frequency=20)
     killed, whole = work / "killed", work / "whole"
+    steps = STEPS_PER_KILL * n_kills
+    edit_config(config, config, {"training.max_steps": steps})
     folder, rng = RunFolder(killed), random.Random(0)
     inside_saves, saved, start_up, loaded = 0, -1, 0.0, {}
     for _ in range(n_kills):
@@ -101,24 +105,25 @@ def run_kills(work: Path, n_kills: int) -> dict[str, Any]:
             if loaded.get(model) != stamp:
                 spacy.load(model)
                 loaded[model] = stamp
-    stop = ("--training.max_steps", saved + 10)
     for output in (killed, whole):
-        measure(command(config, output, *stop)).check()
+        measure(command(config, output)).check()
     return {
         "kills": n_kills,
         "inside_saves": inside_saves,
-        "steps": saved + 11,
+        "last_killed_after": saved,
+        "steps": steps,
         "identical": bool(saved_files(whole)) and saved_files(killed) == saved_files(whole),
     }
 
 
-def run_overhead(work: Path, seconds: float, n_docs: int) -> dict[str, Any]:
-    """Saves come far more often than by default, so that a short run has several."""
+def run_overhead(work: Path, interval: float, n_docs: int) -> dict[str, Any]:
+    """A run just over one interval long. It saves at its first step, once on time, and at its
+    end, so a longer run spends a smaller share on saving."""
     config = make_config(work, "timed", n_docs=n_docs, length=2000, eval_frequency=20000)
-    output, interval = work / "timed", seconds / 2.5
+    output = work / "timed"
     with running(command(config, output, "--checkpoint-seconds", interval), output) as process:
         wait_for_training(process, output)
-        time.sleep(seconds)
+        time.sleep(1.05 * interval)
         process.terminate()
         process.wait()
     (start,), (end,) = events(output, "start"), events(output, "end")
@@ -128,7 +133,6 @@ def run_overhead(work: Path, seconds: float, n_docs: int) -> dict[str, Any]:
         "saves": end["saves"],
         "seconds_per_save": per_save,
         "measured_share": end["save_seconds"] / (end["time"] - start["time"]),
-        "share_at_default_interval": per_save / CHECKPOINT_SECONDS,
         "checkpoint_bytes": max(path.stat().st_size for path in output.glob("checkpoints/*")),
     }
 
@@ -141,7 +145,7 @@ def main() -> None:
     work = work_dir("resume")
     os.environ.update(cold_cache(work / "cache"))
     kills = run_kills(work, 4 if quick else 50)
-    cost = run_overhead(work, 5 if quick else 45, n_docs=26 if quick else 500)
+    cost = run_overhead(work, 5 if quick else CHECKPOINT_SECONDS, n_docs=26 if quick else 500)
     rows = [
         ("Kills", kills["kills"]),
         ("Of those, inside a save", kills["inside_saves"]),
@@ -149,11 +153,7 @@ def main() -> None:
         ("Models identical to an undisturbed run's", "yes" if kills["identical"] else "NO"),
         ("Checkpoint size", format_bytes(cost["checkpoint_bytes"])),
         ("One save, with its models", f"{cost['seconds_per_save']:.2f} s"),
-        (f"Share of a run with {cost['saves']} saves, measured", f"{cost['measured_share']:.1%}"),
-        (
-            f"Share at one save in {CHECKPOINT_SECONDS:.0f} s, calculated",
-            f"{cost['share_at_default_interval']:.2%}",
-        ),
+        (f"Share of a run with {cost['saves']} saves", f"{cost['measured_share']:.2%}"),
     ]
     print_table(["Resuming the reference model", ""], rows)
     if not quick:
