@@ -1,4 +1,6 @@
-"""The reference workload at full size under 512 MiB: generate, prepare, train, evaluate.
+"""The reference workload at full size under 512 MiB: generate, prepare and train.
+
+`spacy train` evaluates on the whole dev set twice: after its first step and after its last.
 
 The data is synthetic: 78,200 training and 26,067 dev documents of about 2,000 tokens, with a
 tail up to 50,000, 13 labels, and the vectors' own words beside ever-new ones. It takes about
@@ -6,12 +8,12 @@ tail up to 50,000, 13 labels, and the vectors' own words beside ever-new ones. I
 """
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 import spacy
 
+from spacy_membound.training.log import LOG_NAME, read_events
 from spacy_membound.units import format_bytes, format_duration, parse_bytes
 
 from .commands import BUDGET, STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
@@ -21,7 +23,6 @@ from .synthetic import write_corpus
 LENGTH = 2000
 N_DOCS = {"train": 78_200, "dev": 26_067}
 QUICK_N_DOCS = {"train": 200, "dev": 26}
-EVALUATIONS = 5
 
 
 def generate(work: Path, n_docs: dict[str, int], vectors: str) -> None:
@@ -40,14 +41,14 @@ def generate(work: Path, n_docs: dict[str, int], vectors: str) -> None:
             )
 
 
-def run_stages(work: Path, vectors: str, steps: int, dev_limit: int) -> dict[str, Any]:
+def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
     changes = {
         "paths.train": work / "train",
         "paths.dev": work / "dev",
         "paths.vectors": vectors,
         "components.tok2vec.model.embed.include_static_vectors": True,
         "training.max_steps": steps,
-        "training.eval_frequency": max(steps // EVALUATIONS, 1),
+        "training.eval_frequency": steps,
     }
     config = adapt_config(work, edit_config(STOCK_CONFIG, work / "stock.cfg", changes))
     env = cold_cache(work / "cache")
@@ -63,25 +64,15 @@ def run_stages(work: Path, vectors: str, steps: int, dev_limit: int) -> dict[str
 
     run("prepare", "membound", "prepare", config)
     store_bytes = sum(file.stat().st_size for file in (work / "cache").rglob("*") if file.is_file())
-    run("train", "train", config, "--output", work / "model", "--corpora.dev.limit", dev_limit)
-    model, scores = work / "model" / "model-last", work / "scores.json"
-    run(
-        "evaluate",
-        "membound",
-        "evaluate",
-        model,
-        work / "dev",
-        "-o",
-        scores,
-        "--max-memory",
-        BUDGET,
-    )
-    final = json.loads(scores.read_text(encoding="utf8"))
+    run("train", "train", config, "--output", work / "model")
+    events = read_events(work / "model" / LOG_NAME)
+    *_, final = (event for event in events if event["event"] == "evaluation")
     return {
         "stages": stages,
         "store_bytes": store_bytes,
-        "accuracy": final["cats_accuracy"],
-        "macro_f": final["cats_macro_f"],
+        "steps": final["step"],
+        "accuracy": final["scores"]["cats_accuracy"],
+        "macro_f": final["scores"]["cats_macro_f"],
     }
 
 
@@ -89,12 +80,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--vectors", default="en_core_web_lg", help="a pipeline's name or path")
     parser.add_argument("--steps", type=int, default=5000)
-    parser.add_argument(
-        "--dev-limit",
-        type=int,
-        default=260,
-        help="dev documents scored during training, 0 for all; the final evaluation takes all",
-    )
     parser.add_argument("--generate-only", action="store_true", help="write the data and stop")
     parser.add_argument("--quick", action="store_true", help="a smoke run; writes no result")
     args = parser.parse_args()
@@ -103,12 +88,10 @@ def main() -> None:
     generate(work, n_docs, args.vectors)
     if args.generate_only:
         return
-    result = run_stages(work, args.vectors, steps, args.dev_limit)
+    result = run_stages(work, args.vectors, steps)
     tokens = {split: n * LENGTH for split, n in n_docs.items()}
     result.update(
         vectors=Path(args.vectors).name,
-        steps=steps,
-        dev_limit=args.dev_limit,
         n_docs=n_docs,
         tokens=tokens,
         store_bytes_per_token=result["store_bytes"] / sum(tokens.values()),
@@ -122,7 +105,7 @@ def main() -> None:
     ]
     print_table(["Stage", "Peak memory", "Time"], rows)
     print(
-        f"Accuracy on {n_docs['dev']:,} synthetic dev documents after {steps:,} steps: "
+        f"Accuracy on {n_docs['dev']:,} synthetic dev documents after {result['steps']:,} steps: "
         f"{result['accuracy']:.3f}. The store takes {result['store_bytes_per_token']:.1f} bytes "
         "a token."
     )
