@@ -13,7 +13,8 @@ from typing import Any
 
 import spacy
 
-from spacy_membound.training.log import LOG_NAME, read_events
+from spacy_membound.training.history import read_history
+from spacy_membound.training.log import LOG_NAME
 from spacy_membound.units import format_bytes, format_duration, parse_bytes
 
 from .commands import BUDGET, STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
@@ -65,8 +66,7 @@ def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
     run("prepare", "membound", "prepare", config)
     store_bytes = sum(file.stat().st_size for file in (work / "cache").rglob("*") if file.is_file())
     run("train", "train", config, "--output", work / "model")
-    events = read_events(work / "model" / LOG_NAME)
-    *_, final = (event for event in events if event["event"] == "evaluation")
+    final = read_history(work / "model" / LOG_NAME).evaluations[-1]
     return {
         "stages": stages,
         "store_bytes": store_bytes,

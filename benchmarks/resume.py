@@ -34,12 +34,12 @@ LONGEST_LIFE = 1.2
 STEPS_PER_KILL = 25
 
 
-def make_config(work: Path, name: str, *, n_docs: int, length: int, eval_frequency: int) -> Path:
+def make_config(work: Path, name: str, *, n_docs: int, length: int, **training: int) -> Path:
     changes = {
         "paths.train": write_corpus(work / f"{name}-train.spacy", n_docs=n_docs, length=length),
         "paths.dev": write_corpus(work / f"{name}-dev.spacy", n_docs=13, length=length, seed=1),
         "training.max_epochs": 0,
-        "training.eval_frequency": eval_frequency,
+        **{f"training.{key}": value for key, value in training.items()},
     }
     return edit_config(adapt_config(work), work / f"{name}.cfg", changes)
 
@@ -79,10 +79,9 @@ def saved_files(output: Path) -> dict[Path, bytes]:
 
 
 def run_kills(work: Path, n_kills: int) -> dict[str, Any]:
-    config = make_config(work, "kills", n_docs=65, length=500, eval_frequency=20)
-    killed, whole = work / "killed", work / "whole"
     steps = STEPS_PER_KILL * n_kills
-    edit_config(config, config, {"training.max_steps": steps})
+    config = make_config(work, "kills", n_docs=65, length=500, eval_frequency=20, max_steps=steps)
+    killed, whole = work / "killed", work / "whole"
     folder, rng = RunFolder(killed), random.Random(0)
     inside_saves, saved, start_up, loaded = 0, -1, 0.0, {}
     for _ in range(n_kills):
