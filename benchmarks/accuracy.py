@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from spacy_membound.pipeline.starter import starter_config
+from spacy_membound.config.init_config import build_config
 from spacy_membound.units import format_bytes
 
 from .accuracy_data import TASKS, find_reviews, write_task
@@ -42,7 +42,7 @@ OURS = {
 
 def run_ours(system: str, folder: Path, seed: int) -> list[Measured]:
     config, output = folder / "ours.cfg", folder / "ours"
-    starter_config(**OURS[system], max_memory="512MiB").to_disk(config, interpolate=False)
+    build_config(**OURS[system], max_memory="512MiB").to_disk(config, interpolate=False)
     changes: dict[str, Any] = {
         f"paths.{name}": folder / f"{name}.jsonl" for name in ("train", "dev")
     }

@@ -17,7 +17,7 @@ import srsly
 from spacy.cli.init_config import init_config
 from thinc.api import Config
 
-from spacy_membound.pipeline.starter import starter_config
+from spacy_membound.config.init_config import build_config
 
 from .accuracy_peers import fasttext_line
 from .commands import cold_cache, edit_config, spacy_command
@@ -86,7 +86,7 @@ def run_case(case: Case, work: Path) -> dict[str, Any]:
             file.write(f"__label__{record['label']} {fasttext_line(record['text'])}\n")
     n_tokens = case.n_docs * case.length
     stock = init_config(lang="en", pipeline=["textcat"], optimize="efficiency")
-    ours = starter_config("linear", max_memory="512MiB")
+    ours = build_config("linear", max_memory="512MiB")
     return {
         **case._asdict(),
         "linear": EPOCHS * n_tokens / time_spacy(ours, train, work, epochs=EPOCHS),

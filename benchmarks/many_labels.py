@@ -15,7 +15,7 @@ import numpy
 import srsly
 from spacy.util import load_config
 
-from spacy_membound.pipeline.starter import starter_config
+from spacy_membound.config.init_config import build_config
 from spacy_membound.units import format_bytes
 
 from .commands import cold_cache, spacy_command
@@ -48,7 +48,7 @@ def run_task(work: Path, n_docs: int, n_labels: int, *, multilabel: bool) -> dic
     for seed, (name, size) in enumerate(sizes.items(), start=1):
         records = draw_records(size, n_labels, multilabel=multilabel, seed=seed)
         srsly.write_jsonl(work / f"{name}.jsonl", records)
-    config = starter_config("linear", multilabel=multilabel, max_memory=BUDGET)
+    config = build_config("linear", multilabel=multilabel, max_memory=BUDGET)
     config["paths"].update(train=str(work / "train.jsonl"), dev=str(work / "dev.jsonl"))
     config["training"]["max_epochs"] = EPOCHS
     config.to_disk(work / "config.cfg", interpolate=False)

@@ -13,8 +13,8 @@ from typing import Any
 
 import spacy
 
-from spacy_membound.training.history import read_history
-from spacy_membound.training.log import LOG_NAME
+from spacy_membound.reporting.history import read_history
+from spacy_membound.reporting.log import LOG_NAME
 from spacy_membound.units import format_bytes, format_duration, parse_bytes
 
 from .commands import BUDGET, STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
@@ -53,14 +53,14 @@ def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
     }
     config = adapt_config(work, edit_config(STOCK_CONFIG, work / "stock.cfg", changes))
     env = cold_cache(work / "cache")
-    stages = {}
+    bounded_pipes = {}
 
     def run(stage: str, *args: object) -> None:
         print(f"{stage} ...", flush=True)
         result = measure(spacy_command(*args), env=env)
         (work / f"{stage}.log").write_text(result.output, encoding="utf8")
         result.check()
-        stages[stage] = {"peak_bytes": result.peak_bytes, "seconds": result.seconds}
+        bounded_pipes[stage] = {"peak_bytes": result.peak_bytes, "seconds": result.seconds}
         print(f"  {format_bytes(result.peak_bytes)}, {format_duration(result.seconds)}", flush=True)
 
     run("prepare", "membound", "prepare", config)
@@ -68,7 +68,7 @@ def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
     run("train", "train", config, "--output", work / "model")
     final = read_history(work / "model" / LOG_NAME).evaluations[-1]
     return {
-        "stages": stages,
+        "stages": bounded_pipes,
         "store_bytes": store_bytes,
         "steps": final["step"],
         "accuracy": final["scores"]["cats_accuracy"],

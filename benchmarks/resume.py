@@ -18,8 +18,8 @@ from typing import Any
 
 import spacy
 
-from spacy_membound.training.folder import STAMP, RunFolder
-from spacy_membound.training.log import LOG_NAME, read_events
+from spacy_membound.reporting.log import LOG_NAME, read_events
+from spacy_membound.training.checkpoint.folder import STAMP, RunFolder
 from spacy_membound.training.run import CHECKPOINT_SECONDS
 from spacy_membound.units import format_bytes
 

@@ -17,10 +17,10 @@ from typing import Any
 from spacy.util import load_config
 from thinc.api import Config
 
-from spacy_membound.engine.optimizer import live_length
-from spacy_membound.parallel.crew import Request
-from spacy_membound.parallel.shares import trained_models
-from spacy_membound.parallel.train import on_workers
+from spacy_membound.distributed.resources import Request
+from spacy_membound.distributed.shares import trained_models
+from spacy_membound.distributed.train import on_workers
+from spacy_membound.optim.adam import live_length
 from spacy_membound.training.session import create_nlp, initialize, local_trainer
 from spacy_membound.units import format_bytes
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from .errors import BudgetError, ConfigError, DataError, MemboundError
 
 if TYPE_CHECKING:
-    from .pipeline.classify import classify
-    from .pipeline.loading import load_bounded
+    from .inference.classify import classify
+    from .inference.load import load_bounded
 
 __version__ = "0.1.0"
 __all__ = ["BudgetError", "ConfigError", "DataError", "MemboundError", "classify", "load_bounded"]
 
 # Imported on first use, since every `python -m spacy` command imports this package.
-_LAZY = {"classify": ".pipeline.classify", "load_bounded": ".pipeline.loading"}
+_LAZY = {"classify": ".inference.classify", "load_bounded": ".inference.load"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from .errors import MemboundError, SaveError
+
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
@@ -174,3 +176,25 @@ def _exchange(first: Path, second: Path) -> bool:
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
     arguments = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
     return rename is not None and rename(*arguments) == 0
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failure of the file system as a failure to write `path`."""
+    try:
+        yield
+    except MemboundError:
+        raise
+    except OSError as error:
+        failure = SaveError(
+            f"Can't write {path}: {error.strerror or error}. What was there before is unchanged.",
+            "Check the path, its permissions and the free disk space.",
+        )
+        failure.errno = error.errno
+        raise failure from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace `path` with `text` in UTF-8, or raise `SaveError` and leave it as it was."""
+    with writing(path), replace_file(path) as draft:
+        draft.write_bytes(text.encode(errors="backslashreplace"))

@@ -23,3 +23,11 @@ class ConfigError(MemboundError, ValueError):
 
 class BudgetError(MemboundError):
     """The work doesn't fit the memory budget."""
+
+
+def invalid_config(error: Exception, name: str = "The config") -> ConfigError:
+    return ConfigError(f"{name} is not valid.", str(error).strip())
+
+
+class SaveError(MemboundError, OSError):
+    """A result can't be written."""

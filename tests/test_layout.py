@@ -9,8 +9,9 @@ from tests.helpers import ROOT
 PACKAGE = ROOT / "spacy_membound"
 # A module imports only from its own layer and those before it.
 LAYERS = [
-    *("errors", "messages", "units", "atomic", "compat", "memory", "sources", "store", "engine"),
-    *("models", "planning", "corpus", "pipeline", "training", "parallel", "cli"),
+    *("errors", "messages", "units", "atomic", "compat", "memory", "sources", "tokens", "vectors"),
+    *("store", "corpus", "optim", "engine", "models", "planning", "scoring", "pipeline", "config"),
+    *("inference", "reporting", "training", "distributed", "crossval", "estimator", "cli"),
 ]
 
 

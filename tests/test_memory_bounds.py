@@ -5,8 +5,8 @@ import sys
 
 from benchmarks.measure import measure
 from benchmarks.synthetic import write_corpus
-from spacy_membound.pipeline.adapt import adapt
-from spacy_membound.pipeline.config import load_config
+from spacy_membound.config.adapt import adapt
+from spacy_membound.config.files import load_config
 from spacy_membound.units import MiB
 from tests.helpers import REFERENCE, small_config
 

@@ -16,8 +16,8 @@ def adapt_config(
     force: o.Force = False,
 ) -> None:
     """Make your config a bounded one, with the same model and the same batches."""
-    from ..pipeline.adapt import adapt
-    from ..pipeline.config import write_config
+    from ..config.adapt import adapt
+    from ..config.files import write_config
 
     o.set_up(code, gpu_id)
     adapted = adapt(o.read_config(config_path, ctx.args), max_memory)

@@ -10,7 +10,7 @@ from ..messages import say
 from ..sources.record import ReadOptions
 from ..units import count
 from . import options
-from .workers import Address, Workers, request_workers
+from .worker_options import Address, Workers, request_workers
 
 
 def apply(
@@ -42,10 +42,10 @@ def apply(
     gpu_id: options.GpuId = -1,
 ) -> None:
     """Classify documents: a row for each, in their order."""
-    from ..pipeline.apply import apply_to_file, check_paths
-    from ..pipeline.classify import Classifier
-    from ..pipeline.labelling import Labeller
-    from ..pipeline.loading import load_bounded
+    from ..inference.apply import apply_to_file, check_paths
+    from ..inference.classify import RecordScorer
+    from ..inference.load import load_bounded
+    from ..scoring.labelling import Labeller
 
     options.set_up(code, gpu_id)
     check_paths(data, out)
@@ -53,11 +53,11 @@ def apply(
     reading = ReadOptions(**options.reader_flags(ctx))
     nlp = load_bounded(model, max_memory=max_memory)
     labeller = Labeller(nlp, component=component, top_k=top_k, threshold=threshold)
-    classifier = Classifier(nlp, component)
+    classifier = RecordScorer(nlp, component)
     with ExitStack() as stack:
         scorer = None
         if request:
-            from ..parallel.apply import score_on_workers
+            from ..distributed.apply import score_on_workers
 
             scorer = stack.enter_context(score_on_workers(classifier, model, component, request))
         n_rows = apply_to_file(

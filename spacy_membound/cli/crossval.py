@@ -8,7 +8,7 @@ from wasabi import table
 
 from ..messages import say
 from .options import Code, ConfigPath, GpuId, read_config, set_up
-from .workers import Address, Workers, request_workers
+from .worker_options import Address, Workers, request_workers
 
 _COLUMNS = {
     "cats_accuracy": "Accuracy",
@@ -38,8 +38,8 @@ def crossval(
     gpu_id: GpuId = -1,
 ) -> None:
     """Cross-validate on the training corpus, testing every document exactly once."""
-    from ..parallel.crossval import cross_validate
-    from ..parallel.folds import PREDICTIONS, SCORES
+    from ..crossval.run import cross_validate
+    from ..crossval.study import PREDICTIONS, SCORES
     from ..training.interrupts import Interrupted
 
     set_up(code, gpu_id)

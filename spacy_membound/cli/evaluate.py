@@ -36,13 +36,13 @@ def evaluate(
     gpu_id: o.GpuId = -1,
 ) -> None:
     """Score a trained pipeline on labelled documents."""
-    from ..pipeline.assess import assess
-    from ..pipeline.loading import load_bounded
+    from ..inference.evaluate_file import evaluate_file
+    from ..inference.load import load_bounded
 
     if output is not None and output.is_dir():
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as scores.json.")
     o.set_up(code, gpu_id)
-    scores = assess(
+    scores = evaluate_file(
         load_bounded(model, max_memory=max_memory), data, component, **o.reader_flags(ctx)
     )
     _show(scores)

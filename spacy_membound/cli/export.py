@@ -20,7 +20,7 @@ def export(
     gpu_id: GpuId = -1,
 ) -> None:
     """Write the same pipeline, loadable without the plugin."""
-    from ..pipeline.export import export_pipeline
+    from ..inference.export import export_pipeline
 
     set_up(code, gpu_id)
     changed = export_pipeline(model, out, force=force, max_memory=max_memory)

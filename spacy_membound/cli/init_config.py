@@ -34,10 +34,10 @@ def init_config(
     force: o.Force = False,
 ) -> None:
     """Write a config that is ready to train."""
-    from ..pipeline.config import write_config
-    from ..pipeline.starter import starter_config
+    from ..config.files import write_config
+    from ..config.init_config import build_config
 
-    config = starter_config(
+    config = build_config(
         preset,
         lang=lang,
         multilabel=multilabel,

@@ -54,7 +54,7 @@ def set_up(code: Path | None, gpu_id: int = -1) -> None:
 
 def read_config(path: Path, args: list[str]) -> Config:
     """The config at `path`, not yet interpolated, with the dotted overrides in `args`."""
-    from ..pipeline.config import load_config
+    from ..config.files import load_config
 
     overrides: dict[str, Any] = parse_config_overrides(args)
     return load_config(path, overrides)

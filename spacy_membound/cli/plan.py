@@ -9,7 +9,7 @@ import typer
 from ..errors import ConfigError
 from ..units import KiB, count, format_bytes, format_duration
 from .options import Code, ConfigPath, GpuId, read_config, set_up
-from .workers import Address, Workers, request_workers
+from .worker_options import Address, Workers, request_workers
 
 if TYPE_CHECKING:
     from ..planning.plan import Plan
@@ -28,10 +28,11 @@ def plan(
     gpu_id: GpuId = -1,
 ) -> None:
     """Predict training's memory, part by part, and its time, without allocating the model."""
+    from ..config.build import build_nlp
     from ..memory.measure import rss
-    from ..pipeline.corpora import build_nlp, training_views
+    from ..pipeline.corpora import training_views
+    from ..pipeline.settle import plan_training
     from ..pipeline.state import state_of
-    from ..pipeline.survey import plan_training
     from ..store.costs import build_peak
 
     set_up(code, gpu_id)
@@ -50,7 +51,7 @@ def plan(
     made = made.starting_from(floor)
     figures = made.to_json() | {"prepare_peak_bytes": prepare_bytes}
     if request:
-        from ..parallel.overhead import plan_workers
+        from ..distributed.overhead import plan_workers
 
         figures["workers"] = plan_workers(config, made, request)
     text = json.dumps(figures, indent=2)
@@ -95,20 +96,20 @@ def _describe(made: "Plan", figures: dict[str, Any]) -> str:
         steps = count(figures["steps"], "step")
         rows.append((format_duration(figures["seconds"]), f"roughly, for all {steps}"))
     verdict = f"✔ It fits. {made.describe_settings()}" if made.fits else f"✘ {made.refusal()}"
-    if crew := figures.get("workers"):
-        rows += [("", ""), *_worker_rows(crew)]
-        if made.fits and not crew["fits"]:
-            needed = format_bytes(crew["smallest_max_memory"])
+    if resources := figures.get("workers"):
+        rows += [("", ""), *_worker_rows(resources)]
+        if made.fits and not resources["fits"]:
+            needed = format_bytes(resources["smallest_max_memory"])
             verdict = f"✘ It fits one process, but a worker needs a max_memory of {needed}."
     return "\n".join([*(f"{size:>10}  {text}".rstrip() for size, text in rows), "", verdict])
 
 
-def _worker_rows(crew: dict[str, Any]) -> list[tuple[str, str]]:
+def _worker_rows(resources: dict[str, Any]) -> list[tuple[str, str]]:
     texts = {
         "ray_bytes_in_worker": "for Ray in each worker, measured",
         "ray_bytes_in_driver": "for Ray in the driver, measured",
         "ray_service_bytes": "for a private Ray's own processes, measured",
-        "worker_peak_bytes": f"peak of each worker, of {format_bytes(crew['max_memory'])}",
-        "total_peak_bytes": f"at most in all, with {count(crew['count'], 'worker')}",
+        "worker_peak_bytes": f"peak of each worker, of {format_bytes(resources['max_memory'])}",
+        "total_peak_bytes": f"at most in all, with {count(resources['count'], 'worker')}",
     }
-    return [(format_bytes(crew[key]), text) for key, text in texts.items() if crew[key]]
+    return [(format_bytes(resources[key]), text) for key, text in texts.items() if resources[key]]

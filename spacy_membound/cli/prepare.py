@@ -40,10 +40,11 @@ def prepare(
     gpu_id: o.GpuId = -1,
 ) -> None:
     """Tokenise the corpora once, and report their labels, lengths and faults."""
+    from ..config.build import build_nlp
+    from ..corpus.checks import count_duplicates
     from ..corpus.roles import READER
-    from ..pipeline.corpora import build_nlp, training_views
+    from ..pipeline.corpora import training_views
     from ..pipeline.state import state_of
-    from ..store.checks import count_duplicates
 
     if output is not None and output.is_dir():
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as manifest.json.")

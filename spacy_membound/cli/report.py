@@ -16,11 +16,10 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page about a run: memory against the budget, speed, loss and scores."""
-    from ..atomic import replace_file
-    from ..pipeline.saving import writing
-    from ..training.history import read_history
-    from ..training.log import LOG_NAME
-    from ..training.report import render_report
+    from ..atomic import replace_file, writing
+    from ..reporting.history import read_history
+    from ..reporting.log import LOG_NAME
+    from ..reporting.report import render_report
 
     log = run if run.is_file() else run / LOG_NAME
     if not log.is_file():

@@ -10,7 +10,7 @@ import typer
 
 from ..messages import say, warn
 from .options import Code, ConfigPath, GpuId, read_config, set_up
-from .workers import Address, Workers, request_workers
+from .worker_options import Address, Workers, request_workers
 
 
 def train(
@@ -49,7 +49,7 @@ def train(
     config = read_config(config_path, context.args)
     trainer: TrainerFactory = local_trainer
     if request := request_workers(workers, address, code):
-        from ..parallel.train import on_workers
+        from ..distributed.train import on_workers
 
         trainer = on_workers(config, request)
     with ExitStack() as stack:

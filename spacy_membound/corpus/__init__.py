@@ -1,1 +1,1 @@
-"""The registered reader and batchers, long-document policies and order."""
+"""The reader, batchers, long documents, splits and checks."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spacy.training import Example
 
 from .batchers import sizes
-from .handle import Handle
+from .stored_example import StoredExample
 from .view import View
 
 _BLOCK = 1024
@@ -66,7 +66,7 @@ class BalancedBatcher:
         if first is None:
             return
         population: Sequence[Example]
-        if isinstance(first, Handle) and (
+        if isinstance(first, StoredExample) and (
             not isinstance(examples, Sized) or len(examples) == len(first.view)
         ):
             population, classes = first.view, Classes.of_view(first.view)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from spacy.training import Example
 
 from ..errors import ConfigError
-from .handle import Handle
+from .stored_example import StoredExample
 
 Item = TypeVar("Item", bound=Sized)
 # The key in `vocab.cfg` for the plan's batch size: the vocab is all that a batcher can reach.
@@ -58,7 +58,7 @@ class TokenBatcher:
         if first is None:
             return
         if self.size is None:
-            vocab = first.view.vocab if isinstance(first, Handle) else first.x.vocab
+            vocab = first.view.vocab if isinstance(first, StoredExample) else first.x.vocab
             if PLANNED_TOKENS not in vocab.cfg:
                 raise ConfigError(
                     "batch_by_memory.v1 has no budget to go by.",

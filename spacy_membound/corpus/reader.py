@@ -16,13 +16,13 @@ from ..errors import ConfigError, DataError
 from ..messages import warn
 from ..sources.record import ReadOptions
 from ..store.cache import open_store, temporary_store
-from ..store.splits import holdout as hold_out
 from ..store.store import Store
 from ..units import count
-from .handle import Handle
+from .long_docs import WHOLE, LongDocs
 from .order import Permutation
-from .policy import WHOLE, Policy
 from .roles import check_components, reader_block
+from .splits import holdout as hold_out
+from .stored_example import StoredExample
 from .view import View
 
 Augmenter = Callable[[Language, Example], Iterable[Example]]
@@ -67,7 +67,7 @@ def create_corpus(
         )
     return Corpus(
         Path(path),
-        policy=Policy(long_docs, max_tokens or 0, stride or 0, keep, pool),
+        policy=LongDocs(long_docs, max_tokens or 0, stride or 0, keep, pool),
         options=ReadOptions(
             text_field=text_field,
             label_field=label_field,
@@ -97,7 +97,7 @@ class Corpus:
     """
 
     path: Path
-    policy: Policy = WHOLE
+    policy: LongDocs = WHOLE
     options: ReadOptions = field(default_factory=ReadOptions)
     limit: int = 0
     augmenter: Augmenter | None = None
@@ -109,7 +109,7 @@ class Corpus:
     epoch: int = 0
     _view: View | None = field(default=None, repr=False)
 
-    def __call__(self, nlp: Language) -> Iterator[Handle]:
+    def __call__(self, nlp: Language) -> Iterator[StoredExample]:
         config = nlp.config.interpolate()
         training = config["training"]
         if not self._is_named_by(reader_block(config, "train")):
@@ -120,7 +120,7 @@ class Corpus:
             return iter(view)
         order = Permutation(len(view), key=(training.get("seed") or 0, self.epoch))
         self.epoch += 1
-        return (Handle(view, index) for index in order)
+        return (StoredExample(view, index) for index in order)
 
     def view(self, nlp: Language) -> View:
         """The examples as a sequence. An augmenter runs over the corpus at each call, as it does

@@ -11,22 +11,22 @@ from spacy.vocab import Vocab
 
 from ..store.stats import CorpusStats
 from ..store.store import Store
-from ..store.tokens import Tokens
-from .handle import Handle
-from .policy import WHOLE, Policy
+from ..tokens.document import Tokens
+from .long_docs import WHOLE, LongDocs
+from .stored_example import StoredExample
 
 
-class View(Sequence[Handle]):
+class View(Sequence[StoredExample]):
     """`docs` are the documents' numbers in the store, rising. `rows` and `lengths` give each
     example's document and length: with windows, one document has several in a row."""
 
-    def __init__(self, store: Store, docs: NDArray[Any], policy: Policy, vocab: Vocab) -> None:
+    def __init__(self, store: Store, docs: NDArray[Any], policy: LongDocs, vocab: Vocab) -> None:
         self.store = store
         self.docs = docs.astype(numpy.uint32)
         self.policy = policy
         self.vocab = vocab
         # The policy to score these documents by, where it isn't the pipeline's own.
-        self.scored_as: Policy | None = None
+        self.scored_as: LongDocs | None = None
         self.rows = self.docs
         self.lengths = policy.piece_lengths(store.lengths[self.docs])
         self._windows: NDArray[numpy.uint32] | None = None
@@ -40,11 +40,11 @@ class View(Sequence[Handle]):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int) -> Handle:  # type: ignore[override]
-        return Handle(self, range(len(self.rows))[index])
+    def __getitem__(self, index: int) -> StoredExample:  # type: ignore[override]
+        return StoredExample(self, range(len(self.rows))[index])
 
-    def __iter__(self) -> Iterator[Handle]:
-        return (Handle(self, index) for index in range(len(self)))
+    def __iter__(self) -> Iterator[StoredExample]:
+        return (StoredExample(self, index) for index in range(len(self)))
 
     def window(self, index: int) -> int:
         """Which of its document's examples this is, from 0."""
@@ -53,11 +53,11 @@ class View(Sequence[Handle]):
     def tokens(self, index: int) -> Tokens:
         return self.policy.piece(self.store.tokens(self.rows.item(index)), self.window(index))
 
-    def document(self, index: int) -> Handle:
+    def document(self, index: int) -> StoredExample:
         """The whole document that an example comes from."""
         if self.policy.whole:
-            return Handle(self, index)
-        return Handle(self._whole, int(self.docs.searchsorted(self.rows[index])))
+            return StoredExample(self, index)
+        return StoredExample(self._whole, int(self.docs.searchsorted(self.rows[index])))
 
     @cached_property
     def _whole(self) -> "View":

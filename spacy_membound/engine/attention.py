@@ -5,7 +5,7 @@ from typing import Any
 
 from thinc.api import Model, Ops
 
-from .buffers import Array
+from ..optim.buffers import Array
 from .pooling import Update, membership
 from .tiles import Stream, Tile
 

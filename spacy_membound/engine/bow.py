@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from thinc.api import Model, NumpyOps
 
-from ..store.tokens import Tokens
-from .costs import Table
-from .gradients import Gradients
-from .optimizer import live_length
+from ..optim.adam import live_length
+from ..optim.gradients import Gradients
+from ..tokens.document import Tokens
+from .costs import WeightTable
 
 _HOST = NumpyOps()
 
@@ -46,16 +46,16 @@ class BagOfWords:
         self.length = length
         self.overlapping = overlapping
 
-    def tables(self, n_labels: int) -> list[Table]:
+    def tables(self, n_labels: int) -> list[WeightTable]:
         n_weights = n_labels * self.length + n_labels
         name = f"bag-of-words table of {n_labels:,} labels"
         if self.overlapping:
             n_live = min(self.length + 2 * n_labels, n_weights)
             remedy = "Use spacy.TextCatBOW.v3 with a small length, or the linear preset."
-            return [Table(name, n_weights, n_live, False, 2 * n_live, remedy)]
+            return [WeightTable(name, n_weights, n_live, False, 2 * n_live, remedy)]
         remedy = f"Lower TextCatBOW's length (now {self.length}), or use the linear preset."
         touched = 2 * n_labels * self.ngram_size
-        return [Table(name, n_weights, n_weights, True, 2 * n_weights, remedy, touched)]
+        return [WeightTable(name, n_weights, n_weights, True, 2 * n_weights, remedy, touched)]
 
     def forward(
         self, node: Model, docs: Sequence[Tokens], is_train: bool

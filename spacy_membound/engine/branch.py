@@ -12,16 +12,16 @@ from typing import Any
 import numpy
 from thinc.api import Ops
 
-from ..store.tokens import Tokens
-from .buffers import Array, Buffers, Shelf
+from ..optim.buffers import Array, Buffers, Shelf
+from ..optim.gradients import Gradients
+from ..optim.threads import run_in_order, single_threaded_blas
+from ..tokens.document import Tokens
 from .dropout import Noise
-from .embedding import TableGradients
-from .encoder import Encoder, EncoderNodes, Trace
-from .gradients import Gradients
+from .maxout.embedding import TableGradients
+from .maxout.encoder import Encoder, EncoderNodes, Trace
 from .pooling import Pool, Update
 from .settings import Settings
 from .tiles import Stream, Tile
-from .workers import run_in_order, single_threaded_blas
 
 PoolMaker = Callable[[Stream, int, Ops], Pool]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Table:
+class WeightTable:
     """A set of float32 weights."""
 
     name: str
@@ -21,9 +21,9 @@ class Table:
     touched_per_token: int = 0
 
 
-def dense_table(name: str, n_weights: int, remedy: str) -> Table:
+def dense_table(name: str, n_weights: int, remedy: str) -> WeightTable:
     """A table whose every weight is trained, with two moments each."""
-    return Table(name, n_weights, n_weights, False, 2 * n_weights, remedy)
+    return WeightTable(name, n_weights, n_weights, False, 2 * n_weights, remedy)
 
 
 @dataclass(frozen=True)

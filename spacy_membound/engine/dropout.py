@@ -11,7 +11,7 @@ import numpy
 from numpy.typing import NDArray
 from thinc.api import Model
 
-from .buffers import Array
+from ..optim.buffers import Array
 from .tiles import Tile
 
 _GOLDEN = numpy.uint64(0x9E3779B97F4A7C15)

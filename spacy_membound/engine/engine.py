@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..store.tokens import Tokens
+from ..optim.buffers import Array, free_buffers
+from ..optim.gradients import Gradients
+from ..optim.threads import single_threaded_blas
+from ..tokens.document import Tokens
 from .branch import Branch
-from .buffers import Array, free_buffers
-from .costs import Costs, Table
+from .costs import Costs, WeightTable
 from .dropout import Noise
-from .encoder import Encoder
-from .gradients import Gradients
 from .head import Head
-from .recognise import Classifier
+from .maxout.encoder import Encoder
+from .recognise import ClassifierGraph
 from .settings import Settings
 from .sizes import PREDICT_GROUP_TILES, TRAIN_GROUP_TILES, count_costs, count_tables, group_docs
 from .tiles import split_into_groups
-from .workers import single_threaded_blas
 
 
 class Engine:
@@ -27,7 +27,7 @@ class Engine:
     is then as it was, the engine's buffers are freed, and the `Gradients` must be discarded.
     """
 
-    def __init__(self, graph: Classifier) -> None:
+    def __init__(self, graph: ClassifierGraph) -> None:
         self.model = graph.model
         self._graph = graph
 
@@ -38,7 +38,7 @@ class Engine:
         encoded = () if graph.branch is None else graph.branch.encoder.embedding.attrs
         return tuple(dict.fromkeys(encoded + graph.leaf_attrs))
 
-    def tables(self, n_labels: int, vector_width: int) -> list[Table]:
+    def tables(self, n_labels: int, vector_width: int) -> list[WeightTable]:
         """All of the model's weights, those of an encoder that it listens to included."""
         return count_tables(self._current_graph(), n_labels, vector_width)
 
@@ -96,7 +96,7 @@ class Engine:
 
     def _heads(
         self,
-        graph: Classifier,
+        graph: ClassifierGraph,
         docs: Sequence[Tokens],
         settings: Settings,
         make_noise: Callable[[int, int], Noise] | None = None,
@@ -133,7 +133,7 @@ class Engine:
     def _n_labels(self) -> int:
         return self._graph.output.maybe_get_dim("nO") or 0
 
-    def _current_graph(self) -> Classifier:
+    def _current_graph(self) -> ClassifierGraph:
         self._graph = self._graph.refreshed()
         return self._graph
 

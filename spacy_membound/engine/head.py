@@ -7,11 +7,11 @@ from typing import Any
 
 from thinc.api import Model, Ops
 
-from ..store.tokens import Tokens
+from ..optim.buffers import Array
+from ..optim.gradients import Gradients
+from ..tokens.document import Tokens
 from .branch import Branch
-from .buffers import Array
 from .dropout import Noise
-from .gradients import Gradients
 from .layers import ACTIVATIONS, WEIGHTED, Backprop
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from thinc.api import Model
 
-from .buffers import Array
-from .gradients import Gradients
+from ..optim.buffers import Array
+from ..optim.gradients import Gradients
 
 Backprop = Callable[[Array, Gradients], Array]
 

@@ -7,7 +7,7 @@ import numpy
 from numpy.typing import NDArray
 from thinc.api import Model, Ops
 
-from .buffers import Array
+from ..optim.buffers import Array
 from .tiles import Stream, Tile
 
 # (node, parameter, gradient)

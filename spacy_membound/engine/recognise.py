@@ -13,11 +13,11 @@ from ..compat.graph import layer_kind
 from .attention import AttentionPool
 from .bow import BagOfWords
 from .branch import BranchNodes, PoolMaker
-from .embedding import EmbeddingNodes
-from .encoder import EncoderNodes
 from .head import Step
 from .layers import ACTIVATIONS, WEIGHTED
-from .maxout import BlockNodes
+from .maxout.block import BlockNodes
+from .maxout.embedding import EmbeddingNodes
+from .maxout.encoder import EncoderNodes
 from .pooling import WEIGHTS, MaxPool, WeightedPool
 
 
@@ -128,7 +128,7 @@ def _block(layers: _Layers, *, window: int) -> BlockNodes:
     return block
 
 
-class Classifier:
+class ClassifierGraph:
     """A text classifier's graph: `root` is the per-document part, above at most one `branch`.
     `upstream` is the model that its listener, if it has one, listens to."""
 
@@ -145,11 +145,11 @@ class Classifier:
         wrappers = [node for node in model.walk() if layer_kind(node) == "resizable"]
         self._resizable = [(node, node.layers[0]) for node in wrappers]
 
-    def refreshed(self) -> "Classifier":
+    def refreshed(self) -> "ClassifierGraph":
         """This graph, or a new one if adding a label has replaced an output layer."""
         if all(node.layers[0] is layer for node, layer in self._resizable):
             return self
-        return Classifier(self.model, self.vocab, self.upstream)
+        return ClassifierGraph(self.model, self.vocab, self.upstream)
 
     def _from_documents(self, node: Model) -> Step:
         layers = _Layers(node)

@@ -12,13 +12,13 @@ from spacy.vectors import Vectors
 from thinc.api import Model
 
 from ..compat.graph import layer_kind
-from ..store.tokens import Tokens
-from ..store.vectors_disk import DiskVectors
+from ..optim.buffers import Array
+from ..tokens.document import Tokens
+from ..vectors.disk import DiskVectors
 from .branch import encode_tokens
-from .buffers import Array
-from .encoder import EncoderNodes
 from .engine import Engine
-from .recognise import Classifier, Unknown, recognise_encoder
+from .maxout.encoder import EncoderNodes
+from .recognise import ClassifierGraph, Unknown, recognise_encoder
 from .settings import Settings
 
 
@@ -57,7 +57,7 @@ def route(nlp: Language, name: str) -> Route:
         listeners = [node for node in pipe.model.walk() if layer_kind(node) == "listener"]
         encoder = _find_upstream(nlp, name, listeners[0]) if listeners else None
         upstream: Any = None if encoder is None else nlp.get_pipe(encoder)
-        graph = Classifier(pipe.model, nlp.vocab, None if upstream is None else upstream.model)
+        graph = ClassifierGraph(pipe.model, nlp.vocab, None if upstream is None else upstream.model)
         if graph.branch is not None:
             _check_vectors(graph.branch.encoder)
     except Unknown as unknown:

@@ -1,14 +1,14 @@
 """Counts the weights and the working memory of a recognised graph, before it is initialised."""
 
+from ..optim.sums import MERGE_VALUES
+from ..optim.threads import AHEAD_PER_THREAD
 from . import bow
 from .branch import BranchNodes
-from .costs import Costs, Table, dense_table
-from .encoder import EncoderNodes
+from .costs import Costs, WeightTable, dense_table
 from .head import Step
 from .layers import PRODUCT_VALUES
-from .recognise import Classifier
-from .sums import MERGE_VALUES
-from .workers import AHEAD_PER_THREAD
+from .maxout.encoder import EncoderNodes
+from .recognise import ClassifierGraph
 
 # A group is what shares one pass through the per-document layers. Its size is fixed, because
 # it decides how sums are rounded. In training, all of its activations are kept or recomputed.
@@ -23,13 +23,13 @@ def group_docs(n_labels: int) -> int:
     return max(1, min(_GROUP_DOCS, _GROUP_SCORES // max(n_labels, 1)))
 
 
-def encoder_tables(encoder: EncoderNodes, vector_width: int) -> list[Table]:
+def encoder_tables(encoder: EncoderNodes, vector_width: int) -> list[WeightTable]:
     nodes = [node for node, _ in encoder.embedding.tables]
     hashed = sum(node.get_dim("nV") * node.get_dim("nO") for node in nodes)
     touched = sum(4 * node.get_dim("nO") for node in nodes)
     remedy = "Lower the embedding's rows (embed_size) or its width."
     return [
-        Table("embedding tables", hashed, hashed, True, 2 * hashed, remedy, touched),
+        WeightTable("embedding tables", hashed, hashed, True, 2 * hashed, remedy, touched),
         dense_table(
             "encoder weights",
             _encoder_weights(encoder, vector_width),
@@ -38,7 +38,7 @@ def encoder_tables(encoder: EncoderNodes, vector_width: int) -> list[Table]:
     ]
 
 
-def count_tables(graph: Classifier, n_labels: int, vector_width: int) -> list[Table]:
+def count_tables(graph: ClassifierGraph, n_labels: int, vector_width: int) -> list[WeightTable]:
     tables = [] if graph.branch is None else encoder_tables(graph.branch.encoder, vector_width)
     for step in graph.root.walk():
         if step.kind == "leaf":
@@ -50,7 +50,7 @@ def count_tables(graph: Classifier, n_labels: int, vector_width: int) -> list[Ta
     return tables
 
 
-def count_costs(graph: Classifier, n_labels: int, vector_width: int) -> Costs:
+def count_costs(graph: ClassifierGraph, n_labels: int, vector_width: int) -> Costs:
     width = 0 if graph.branch is None else graph.branch.encoder.width
     # A dozen arrays of scores, or of pooled vectors, for each document of a group.
     fixed = 48 * group_docs(n_labels) * (n_labels + 2 * width) + 4 * PRODUCT_VALUES

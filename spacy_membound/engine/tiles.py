@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy
 from numpy.typing import NDArray
 
-from ..store.tokens import Tokens
+from ..tokens.document import Tokens
 
 # Floats in a cache line. Tiles are padded so that every row, and every half of one, starts on one.
 LANES = 16

@@ -4,8 +4,8 @@ from spacy.tokens import Doc
 from thinc.api import Linear, Model, add, chain, list2ragged, reduce_mean, zero_init
 from thinc.types import Floats2d
 
-from .linear import classifier
-from .tfidf import tfidf_logits
+from .linear.architectures import classifier
+from .linear.logits import tfidf_logits
 
 
 def build_linear_cnn(

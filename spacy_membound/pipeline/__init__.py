@@ -1,1 +1,1 @@
-"""The bounded pipeline: initialize, update, evaluate, predict and save."""
+"""The bounded pipeline: initialize, update, predict, evaluate, save and load."""

@@ -4,33 +4,14 @@ from collections.abc import Iterator
 
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
-from spacy.training.initialize import init_vocab
-from spacy.util import load_model_from_config, registry
-from thinc.api import Config, ConfigValidationError
+from spacy.util import registry
+from thinc.api import ConfigValidationError
 
+from ..corpus.checks import check_dev, check_labels
 from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
+from ..errors import invalid_config
 from ..messages import warn
-from ..store.checks import check_dev, check_labels
-from .config import ensure_bounded, invalid
-
-
-def build_nlp(config: Config) -> Language:
-    """A bounded pipeline with no weights yet, that tokenises as it will in training."""
-    try:
-        nlp = load_model_from_config(ensure_bounded(config), auto_fill=True)
-        block = nlp.config.interpolate()["initialize"]
-        settings = registry.resolve(
-            {key: block[key] for key in ("before_init", "lookups", "tokenizer")}
-        )
-    except ConfigValidationError as error:
-        raise invalid(error) from error
-    if settings["before_init"] is not None:
-        settings["before_init"](nlp)
-    init_vocab(nlp, lookups=settings["lookups"])
-    if hasattr(nlp.tokenizer, "initialize"):
-        nlp.tokenizer.initialize(list, nlp=nlp, **settings["tokenizer"])
-    return nlp
 
 
 def classifiers(nlp: Language) -> Iterator[tuple[str, TextCategorizer]]:
@@ -51,7 +32,7 @@ def open_view(nlp: Language, role: str, *, optional: bool = False) -> View | Non
     try:
         return registry.resolve({"corpus": block})["corpus"].view(nlp)
     except ConfigValidationError as error:
-        raise invalid(error) from error
+        raise invalid_config(error) from error
 
 
 def check_views(nlp: Language, train: View | None, dev: View | None) -> None:

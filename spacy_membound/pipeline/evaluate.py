@@ -12,13 +12,13 @@ from spacy.pipeline.textcat_multilabel import textcat_multilabel_score
 from spacy.scorer import Scorer
 from spacy.training import Example, validate_examples
 
-from ..corpus.handle import Handle
+from ..corpus.stored_example import StoredExample
 from ..messages import warn
-from ..store.tokens import DocTokens
+from ..scoring.metrics import Tally
+from ..scoring.scored_examples import ScoredExamples, TokenTally
+from ..tokens.document import DocTokens
 from .corpora import is_exclusive
-from .metrics import Tally
 from .predict import Scores, chunks, score_tokens
-from .scored_examples import ScoredExamples, TokenTally
 from .state import state_of
 
 # Scores a chunk of examples, for each classifier by name.
@@ -84,15 +84,15 @@ def evaluate(
 def score(nlp: Language, batch: Sequence[Example]) -> dict[str, Scores]:
     """Each classifier's scores for a chunk of whole documents."""
     state = state_of(nlp)
-    docs = [eg.tokens if isinstance(eg, Handle) else DocTokens(eg.x) for eg in batch]
-    policy = batch[0].view.scored_as if isinstance(batch[0], Handle) else None
+    docs = [eg.tokens if isinstance(eg, StoredExample) else DocTokens(eg.x) for eg in batch]
+    policy = batch[0].view.scored_as if isinstance(batch[0], StoredExample) else None
     return {name: score_tokens(nlp, name, docs, policy) for name in state.layout.routes}
 
 
 def _documents(examples: Iterable[Example]) -> Iterator[Example]:
     """One example per document: scores are pooled over its windows, not taken for each."""
     for example in examples:
-        if not isinstance(example, Handle):
+        if not isinstance(example, StoredExample):
             validate_examples([example], "Language.evaluate")
             yield example
         elif example.view.window(example.index) == 0:
@@ -120,11 +120,11 @@ def _new_tally(textcat: Any, options: dict[str, Any], max_bytes: int) -> Tally:
 
 
 def _cats(example: Example) -> dict[str, float]:
-    return example.cats if isinstance(example, Handle) else example.y.cats
+    return example.cats if isinstance(example, StoredExample) else example.y.cats
 
 
 def _gold(batch: Sequence[Example], labels: tuple[str, ...]) -> tuple[Any, Any]:
-    handles = [eg for eg in batch if isinstance(eg, Handle)]
+    handles = [eg for eg in batch if isinstance(eg, StoredExample)]
     if len(handles) == len(batch) and all(eg.view is handles[0].view for eg in handles):
         return handles[0].view.store.targets(numpy.array([eg.row for eg in handles]), labels)
     rows = [[cats.get(label) for label in labels] for cats in map(_cats, batch)]

@@ -13,19 +13,19 @@ from spacy.training import Example
 from thinc.api import Optimizer
 
 from ..compat.language import validate_cats
-from ..corpus.handle import Handle
 from ..corpus.roles import check_components
+from ..corpus.stored_example import StoredExample
 from ..corpus.view import View
 from ..errors import DataError
 from ..memory.monitor import MONITOR
 from ..memory.release import release
-from ..store.docs import make_doc
-from ..store.tokens import DocTokens, Excerpt, Tokens
+from ..tokens.docs import make_doc
+from ..tokens.document import DocTokens, Excerpt, Tokens
 from .corpora import check_views, classifiers, open_view
 from .loading import attach_vectors
 from .notices import announce, warn_of_rare_evaluation, warn_of_unlearnt
+from .settle import example_stats, plan_training, record_policy
 from .state import state_of
-from .survey import plan_training, record_policy, survey
 
 GetExamples = Callable[[], Iterable[Example]]
 _SAMPLE_TOKENS = 32
@@ -64,7 +64,7 @@ def _prepare_blind(nlp: Language) -> GetExamples:
     """With no corpus, only the labels that were added can be planned for."""
     sample = [Example.from_dict(Doc(nlp.vocab, words=["x", "y", "z"]), {})]
     labels = tuple(label for _, textcat in classifiers(nlp) for label in textcat.labels)
-    plan = plan_training(nlp, replace(survey(sample), labels=labels), None)
+    plan = plan_training(nlp, replace(example_stats(sample), labels=labels), None)
     plan.check()
     state_of(nlp).adopt(plan)
     record_policy(nlp, sample[0])
@@ -95,12 +95,14 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
         if not isinstance(first, Example):
             # Stock has the right error for this.
             return get_examples
-        train = first.view if isinstance(first, Handle) else None
+        train = first.view if isinstance(first, StoredExample) else None
         dev = None
         if train is not None:
             check_components(nlp, training["frozen_components"])
             dev = open_view(nlp, "dev", optional=True)
-    stats = survey(_validated(nlp, chain([first], examples))) if train is None else train.stats()
+    stats = (
+        example_stats(_validated(nlp, chain([first], examples))) if train is None else train.stats()
+    )
     with _all_enabled(nlp):
         check_views(nlp, train, dev)
         record_policy(nlp, first, training["frozen_components"])
@@ -123,7 +125,7 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
             _fit(textcat.model, train, get_examples, len({*textcat.labels, *labels}))
     if set(state.layout.others) & set(state.layout.trained(())):
         return get_examples
-    tokens = first.tokens if isinstance(first, Handle) else DocTokens(first.x)
+    tokens = first.tokens if isinstance(first, StoredExample) else DocTokens(first.x)
     doc = make_doc(Excerpt(tokens, [(0, min(len(tokens), _SAMPLE_TOKENS))]), nlp.vocab)
     doc.cats = dict.fromkeys(stats.labels, 0.0)
     sample = [Example(doc.copy(), doc)]

@@ -13,14 +13,14 @@ from spacy.training import Example, validate_examples
 from thinc.api import Optimizer
 
 from ..compat.language import default_optimizer, with_components
-from ..corpus.handle import Handle
+from ..corpus.stored_example import StoredExample
 from ..memory.monitor import MONITOR
-from ..store.tokenizer import tokenize_long
+from ..tokens.tokenizer import tokenize_long
+from .bounded_pipes import bounded_pipes
 from .evaluate import evaluate
 from .initialize import initialize
 from .loading import read_pipeline
 from .saving import save_pipeline
-from .stages import stages
 from .state import State
 from .update import update
 
@@ -103,7 +103,7 @@ class BoundedLanguage(Language):
         layout = self.membound.layout
         self.membound.release()
         with MONITOR.phase("evaluate"):
-            if layout.routes and (isinstance(first, Handle) or not layout.others):
+            if layout.routes and (isinstance(first, StoredExample) or not layout.others):
                 scores = evaluate(self, examples, **options)
             else:
                 # Other components' scorers need every annotated Doc at once.
@@ -138,7 +138,7 @@ class BoundedLanguage(Language):
         return self
 
     def _staged(self) -> Language:
-        return with_components(self, self.unbounded, stages(self))
+        return with_components(self, self.unbounded, bounded_pipes(self))
 
 
 def bound(nlp: Language, settings: dict[str, Any]) -> Language:

@@ -10,7 +10,7 @@ from spacy.language import Language
 from spacy.training import Example
 
 from ..compat.language import forget_batch, shim_parameters, transient_words
-from ..corpus.handle import Handle
+from ..corpus.stored_example import StoredExample
 from ..memory.release import OUT_OF_MEMORY
 from .state import state_of
 
@@ -32,7 +32,7 @@ def update_in_micro_batches(
     # Other components may average their gradient over the batch, so it can't be split for them.
     whole = any(name in layout.others for name in trained)
     longest = max(examples, key=len)
-    place = longest.place if isinstance(longest, Handle) else "A training example"
+    place = longest.place if isinstance(longest, StoredExample) else "A training example"
     state.plan.check_length(len(longest), place, training=True)
     pipes = [layout.pipes[name] for name in trained]
     before = _Snapshot([getattr(pipe, "model", None) for pipe in pipes], copy=pending or whole)
@@ -41,12 +41,12 @@ def update_in_micro_batches(
         losses: dict[str, float] = {}
         for batch in [examples] if whole else split(examples, state.plan.update_tokens):
             part: dict[str, float] = {}
-            lazy = isinstance(batch[0], Handle)
+            lazy = isinstance(batch[0], StoredExample)
             try:
                 with transient_words(nlp) if lazy else nullcontext():
                     Language.update(
                         nlp,
-                        [eg.copy() if isinstance(eg, Handle) else eg for eg in batch],
+                        [eg.copy() if isinstance(eg, StoredExample) else eg for eg in batch],
                         sgd=False,  # type: ignore[arg-type]
                         losses=part,
                         component_cfg=deepcopy(component_cfg),

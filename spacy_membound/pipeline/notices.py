@@ -8,7 +8,7 @@ from spacy.language import Language
 from ..messages import say, warn
 from ..planning.plan import Plan
 from ..units import count
-from .config import UNTRAINED_BEST
+from .budget_block import UNTRAINED_BEST
 from .state import state_of
 
 

@@ -12,9 +12,9 @@ from thinc.util import to_numpy
 
 from ..compat.language import transient_words
 from ..corpus.batchers import Item, by_tokens
-from ..corpus.policy import Policy
-from ..store.docs import make_doc
-from ..store.tokens import DocTokens, Tokens
+from ..corpus.long_docs import LongDocs
+from ..tokens.docs import make_doc
+from ..tokens.document import DocTokens, Tokens
 from .corpora import is_exclusive
 from .state import state_of
 
@@ -41,7 +41,7 @@ def check_lengths(nlp: Language, docs: Iterable[Sized]) -> None:
 
 
 def score_tokens(
-    nlp: Language, name: str, docs: Sequence[Tokens], policy: Policy | None = None
+    nlp: Language, name: str, docs: Sequence[Tokens], policy: LongDocs | None = None
 ) -> Scores:
     """What `nlp(doc).cats` would hold for the classifier `name`: (n_docs, n_labels)."""
     state = state_of(nlp)
@@ -59,7 +59,7 @@ def score_tokens(
     return numpy.array(rows, dtype=numpy.float32)
 
 
-def score_pieces(nlp: Language, name: str, docs: Sequence[Tokens], policy: Policy) -> Scores:
+def score_pieces(nlp: Language, name: str, docs: Sequence[Tokens], policy: LongDocs) -> Scores:
     """The classifier's own scores, pooled over each document's pieces."""
     state = state_of(nlp)
     textcat = state.layout.pipes[name]

@@ -1,35 +1,13 @@
 """Save a pipeline in stock's format, in little memory, and all at once or not at all."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from spacy.language import Language
 
-from ..atomic import replace_folder
-from ..errors import MemboundError
-from ..store.vectors_disk import DiskVectors
+from ..atomic import replace_folder, writing
+from ..vectors.disk import DiskVectors
 from .saving_weights import plain_components, write_model
-
-
-class SaveError(MemboundError, OSError):
-    """A result can't be written."""
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Report a failure of the file system as a failure to write `path`."""
-    try:
-        yield
-    except MemboundError:
-        raise
-    except OSError as error:
-        failure = SaveError(
-            f"Can't write {path}: {error.strerror or error}. What was there before is unchanged.",
-            "Check the path, its permissions and the free disk space.",
-        )
-        failure.errno = error.errno
-        raise failure from error
 
 
 def stock_class(nlp: Language) -> type[Language]:

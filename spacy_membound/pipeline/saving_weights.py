@@ -19,7 +19,7 @@ from thinc.api import Model
 from thinc.util import to_numpy
 
 from ..errors import ConfigError
-from ..store.vectors_files import BLOCK_BYTES, reading
+from ..vectors.files import BLOCK_BYTES, reading
 
 # msgpack's markers for a byte string, and how many bytes then give its length.
 _BINARY_HEADERS = {0xC4: 1, 0xC5: 2, 0xC6: 4}

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 from spacy.language import Language
 
 from ..corpus.batchers import PLANNED_TOKENS
-from ..corpus.policy import Policy
-from ..engine.buffers import free_buffers
+from ..corpus.long_docs import LongDocs
 from ..errors import BudgetError
 from ..memory.budget import Budget
 from ..memory.release import OUT_OF_MEMORY, cap_gpu, release
 from ..messages import warn
+from ..optim.buffers import free_buffers
 from ..planning.plan import Plan, make_plan
 from ..store.stats import CorpusStats
 from ..units import format_bytes
-from .config import callback_block
+from .budget_block import callback_block
 from .layout import Layout, signature
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class State:
         self.evaluation: dict[str, Any] = {}
         self.examples_since_release = 0
         # Set while a dev corpus with a policy of its own is scored.
-        self.imposed_policy: Policy | None = None
+        self.imposed_policy: LongDocs | None = None
         self._layout: Layout | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,9 +58,9 @@ class State:
         cap_gpu(budget)
         return budget
 
-    def policy(self, name: str) -> Policy:
+    def policy(self, name: str) -> LongDocs:
         """How the classifier `name` is to read long documents."""
-        return self.imposed_policy or Policy.of(self.layout.pipes[name])
+        return self.imposed_policy or LongDocs.of(self.layout.pipes[name])
 
     @cached_property
     def plan(self) -> Plan:

@@ -11,15 +11,15 @@ from spacy.training import Example
 from thinc.api import Optimizer
 
 from ..compat.language import example_targets
-from ..corpus.handle import Handle
-from ..corpus.policy import WHOLE
-from ..engine.gradients import Gradients
-from ..engine.optimizer import finish_update
-from ..store.docs import make_doc
-from ..store.tokens import DocTokens, Tokens
+from ..corpus.long_docs import WHOLE
+from ..corpus.stored_example import StoredExample
+from ..optim.adam import finish_update
+from ..optim.gradients import Gradients
+from ..tokens.docs import make_doc
+from ..tokens.document import DocTokens, Tokens
 from .micro_batches import update_in_micro_batches
+from .settle import example_stats, plan_training, record_policy
 from .state import state_of
-from .survey import plan_training, record_policy, survey
 
 
 class Stepper:
@@ -66,7 +66,7 @@ def update(
     if state.train_stats is None:
         # Loaded, or initialised without a corpus.
         first = examples[0]
-        stats = first.view.stats() if isinstance(first, Handle) else survey(examples)
+        stats = first.view.stats() if isinstance(first, StoredExample) else example_stats(examples)
         plan = plan_training(nlp, stats, None)
         plan.check()
         state.adopt(plan)
@@ -103,7 +103,7 @@ def _cut(nlp: Language, examples: list[Example], exclude: Sequence[str]) -> list
     """Ordinary examples, truncated or windowed as the reader's are."""
     state = state_of(nlp)
     layout = state.layout
-    if isinstance(examples[0], Handle):
+    if isinstance(examples[0], StoredExample):
         return examples
     trained = layout.trained(exclude)
     policies = {state.policy(name) for name in trained if name in layout.routes}
@@ -171,7 +171,7 @@ def compute_gradients(
 
 
 def _tokens(example: Example, *, stored: bool) -> Tokens:
-    return example.tokens if stored and isinstance(example, Handle) else DocTokens(example.x)
+    return example.tokens if stored and isinstance(example, StoredExample) else DocTokens(example.x)
 
 
 class _Loss:
@@ -198,9 +198,9 @@ class _Loss:
 def _targets(textcat: TextCategorizer, examples: Sequence[Example]) -> tuple[Any, Any]:
     runs = [list(run) for _, run in groupby(examples, lambda eg: id(getattr(eg, "view", None)))]
     first = examples[0]
-    if len(runs) == 1 and isinstance(first, Handle):
+    if len(runs) == 1 and isinstance(first, StoredExample):
         rows = first.view.rows[[eg.index for eg in runs[0]]]  # type: ignore[attr-defined]
         return first.view.store.targets(rows, textcat.labels)
     return example_targets(
-        textcat, [eg.copy() if isinstance(eg, Handle) else eg for eg in examples]
+        textcat, [eg.copy() if isinstance(eg, StoredExample) else eg for eg in examples]
     )

@@ -21,14 +21,14 @@ _SCHEDULE_STEPS = 20_000
 
 
 @dataclass(frozen=True)
-class Batches:
+class BatchSizes:
     """Tokens in a run's average batch and in its largest one."""
 
     typical: int
     largest: int
 
     @classmethod
-    def of_tokens(cls, size: int, stats: CorpusStats) -> "Batches":
+    def of_tokens(cls, size: int, stats: CorpusStats) -> "BatchSizes":
         """Batches filled up to `size` tokens, where a longer example goes alone."""
         size, mean = min(size, stats.n_tokens), mean_length(stats)
         return cls(max(size // mean, 1) * mean, max(size, stats.max_length))
@@ -38,7 +38,7 @@ def mean_length(stats: CorpusStats) -> int:
     return max(stats.n_tokens // max(stats.n_examples, 1), 1)
 
 
-def read_batches(training: Mapping[str, Any], stats: CorpusStats) -> Batches | None:
+def read_batches(training: Mapping[str, Any], stats: CorpusStats) -> BatchSizes | None:
     """None if the batcher leaves the size to the plan. An unknown batcher may take the whole
     corpus at once, for all that can be told."""
     block = training.get("batcher", {})
@@ -46,22 +46,22 @@ def read_batches(training: Mapping[str, Any], stats: CorpusStats) -> Batches | N
     if name == BY_MEMORY:
         return None
     if name not in _BY_EXAMPLES + _BY_TOKENS or "size" not in block:
-        return Batches.of_tokens(stats.n_tokens, stats)
+        return BatchSizes.of_tokens(stats.n_tokens, stats)
     mean = mean_length(stats)
     max_tokens = max(training.get("max_epochs", 0), 0) * stats.n_tokens or math.inf
     max_steps = training.get("max_steps") or math.inf
     steps = n_tokens = largest = 0
     for size in islice(_sizes(block["size"]), _SCHEDULE_STEPS):
         if name in _BY_TOKENS:
-            last = Batches.of_tokens(size, stats)
+            last = BatchSizes.of_tokens(size, stats)
         else:
             typical = min(size * mean, stats.n_tokens)
-            last = Batches(typical, min(typical - mean + stats.max_length, stats.n_tokens))
+            last = BatchSizes(typical, min(typical - mean + stats.max_length, stats.n_tokens))
         steps, n_tokens, largest = steps + 1, n_tokens + last.typical, max(largest, last.largest)
         if steps >= max_steps or n_tokens >= max_tokens:
-            return Batches(n_tokens // steps, largest)
+            return BatchSizes(n_tokens // steps, largest)
     # A run this long spends most of its time at the size that the schedule has settled on.
-    return Batches(last.typical, largest)
+    return BatchSizes(last.typical, largest)
 
 
 def _sizes(size: Any) -> Iterator[int]:

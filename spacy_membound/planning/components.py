@@ -9,7 +9,7 @@ from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer, Tok2Vec
 from thinc.api import Model
 
 from ..compat.language import shim_parameters
-from ..engine.costs import Costs, Table, dense_table
+from ..engine.costs import Costs, WeightTable, dense_table
 from ..engine.routing import route, tiled_encoder
 from ..engine.sizes import encoder_tables
 from ..units import count
@@ -34,7 +34,7 @@ class Component:
     name: str
     trained: bool
     n_labels: int
-    tables: tuple[Table, ...]
+    tables: tuple[WeightTable, ...]
     # The weights that it has already.
     allocated_bytes: int
     costs: Costs | None = None
@@ -133,7 +133,9 @@ def _probe(pipe: Any, block: Any, n_labels: int | None, vector_width: int) -> Pr
     return Probe(encoder.train_per_token + 2 * head, max(encoder.predict_per_token, head), ())
 
 
-def _tables(weights: tuple[Weights, ...], allocated_bytes: int, n_labels: int) -> tuple[Table, ...]:
+def _tables(
+    weights: tuple[Weights, ...], allocated_bytes: int, n_labels: int
+) -> tuple[WeightTable, ...]:
     """Each kind of table by its layer's name, and the other weights together."""
     n_floats = allocated_bytes // 4
     groups: dict[tuple[str, str | None], list[Weights]] = {}

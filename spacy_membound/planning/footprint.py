@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..engine.costs import Costs, Table
+from ..engine.costs import Costs, WeightTable
 from ..engine.settings import Settings
 from ..units import MiB, count
-from .batches import Batches, mean_length
+from .batches import BatchSizes, mean_length
 from .components import Component
 from .workload import Workload
 
@@ -81,9 +81,9 @@ def phase_bytes(parts: list[Part], phase: str, *, on_gpu: bool = False) -> int:
     return sum(part.n_bytes for part in parts if phase in part.phases and part.on_gpu == on_gpu)
 
 
-def batches_of(work: Workload, choices: Choices) -> Batches:
+def batches_of(work: Workload, choices: Choices) -> BatchSizes:
     assert work.train is not None
-    return work.batches or Batches.of_tokens(choices.batch_tokens, work.train)
+    return work.batches or BatchSizes.of_tokens(choices.batch_tokens, work.train)
 
 
 def _floor_remedy() -> str:
@@ -146,7 +146,7 @@ def group_bytes(costs: Costs, tile_size: int, batch: int, longest: int) -> int:
 
 
 def _table_parts(
-    work: Workload, choices: Choices, component: Component, table: Table
+    work: Workload, choices: Choices, component: Component, table: WeightTable
 ) -> Iterator[Part]:
     name = f"{component.name}: {table.name}"
     floats = table.n_live
@@ -160,7 +160,9 @@ def _table_parts(
         yield Part(f"{name} (host)", 4 * (floats if table.sparse_gradient else table.n_live))
 
 
-def _gradient_floats(work: Workload, choices: Choices, component: Component, table: Table) -> int:
+def _gradient_floats(
+    work: Workload, choices: Choices, component: Component, table: WeightTable
+) -> int:
     if not table.sparse_gradient:
         # Stock's layers allocate a gradient of their own, and add it to the full-sized sum.
         # A sum that is accumulated over batches is also copied, for a retry to go back to.

@@ -4,7 +4,7 @@ import time
 
 import numpy
 
-from ..engine.workers import single_threaded_blas
+from ..optim.threads import single_threaded_blas
 from .footprint import (
     EXAMPLE_BYTES_PER_TOKEN,
     Choices,

@@ -24,7 +24,7 @@ from .footprint import (
     peak,
     phase_bytes,
 )
-from .workload import Workload, survey
+from .workload import Workload, describe_workload
 
 # A budget that is suggested is a multiple of this, and at least half of it above the need.
 _BUDGET_STEP = 8 * MiB
@@ -40,7 +40,9 @@ def make_plan(
 ) -> "Plan":
     """Plan training, or with `train=None` prediction alone. No weights are allocated.
     `listed` says whether the training loop keeps a list of the examples."""
-    work = survey(nlp, train, dev, listed=listed, on_gpu=budget.max_gpu_memory is not None)
+    work = describe_workload(
+        nlp, train, dev, listed=listed, on_gpu=budget.max_gpu_memory is not None
+    )
     return Plan.of(work, budget)
 
 

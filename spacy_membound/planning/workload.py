@@ -10,11 +10,11 @@ from spacy.language import Language
 from ..memory.measure import rss
 from ..memory.release import release
 from ..store.stats import CorpusStats
-from ..store.vectors import VectorsInfo, describe
-from ..store.vectors_disk import DiskVectors
-from ..store.vectors_table import BYTES_PER_KEY
 from ..units import MiB
-from .batches import Batches, read_batches
+from ..vectors.access import VectorsInfo, describe
+from ..vectors.disk import DiskVectors
+from ..vectors.table import BYTES_PER_KEY
+from .batches import BatchSizes, read_batches
 from .components import Component, survey_components
 
 # Python, spaCy, this package and a tokenizer, when nothing else is loaded.
@@ -30,7 +30,7 @@ class Workload:
     components: tuple[Component, ...]
     train: CorpusStats | None
     dev: CorpusStats | None
-    batches: Batches | None
+    batches: BatchSizes | None
     vectors: VectorsInfo
     # The [training] block, interpolated.
     training: Mapping[str, Any]
@@ -52,7 +52,7 @@ class Workload:
         return bool(self.training.get("optimizer", {}).get("use_averages", True))
 
 
-def survey(
+def describe_workload(
     nlp: Language, train: CorpusStats | None, dev: CorpusStats | None, *, listed: bool, on_gpu: bool
 ) -> Workload:
     config = nlp.config.interpolate()

@@ -29,10 +29,10 @@ def format_of(path: Path) -> str | None:
 
 def list_files(path: str | Path) -> list[Path]:
     """The files that `read_records` reads for `path`, in its order."""
-    return survey(path)[0]
+    return describe_files(path)[0]
 
 
-def survey(path: str | Path) -> tuple[list[Path], list[Path]]:
+def describe_files(path: str | Path) -> tuple[list[Path], list[Path]]:
     """The files to read, in stock spaCy's order, and the visible files that are left out.
 
     A folder with .spacy files stands for those alone, as in stock. Any other stands for its

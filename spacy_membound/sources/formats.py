@@ -10,7 +10,7 @@ from .encoding import to_utf8
 from .faults import Fault, option
 from .files import format_of
 from .json_records import read_json
-from .layout import Layout
+from .layout import TableLayout
 from .parquet import read_parquet
 from .plain import read_document, read_lines
 from .record import Record
@@ -67,7 +67,7 @@ def read_file(chunks: Iterator[bytes], source: Source, root: Path) -> Iterator[R
     return read_lines(chunks, source)
 
 
-def _is_table(layout: Layout, source: Source) -> bool:
+def _is_table(layout: TableLayout, source: Source) -> bool:
     """For input that might also be plain text."""
     options = source.options
     if source.labelled or options.text_field or options.id_field or options.delimiter:

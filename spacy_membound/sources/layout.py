@@ -18,7 +18,7 @@ _NUMBERED = re.compile(r"#[0-9]+")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """`names` is empty if the file is. The rows of data are those after line `header_line`."""
 
     dialect: Dialect
@@ -33,7 +33,7 @@ class Layout:
     padded: bool = False
 
 
-def find_layout(head: bytes, source: Source) -> Layout:
+def find_layout(head: bytes, source: Source) -> TableLayout:
     """Try each delimiter and each early row, and keep the pair that is most like a header."""
     lines = list(enumerate(head.split(b"\n"), 1))
     delimiters = "\t,;|" if format_of(source.path) == "tsv" else ",;\t|"
@@ -53,14 +53,16 @@ def find_layout(head: bytes, source: Source) -> Layout:
     if headers:
         _, dialect, rows, i = max(headers, key=lambda header: header[0])
         padded = {cell[:1] for cell in _cells(rows[i])[1:]} == {" "}
-        return Layout(dialect, _names(rows[i]), rows[i][0], True, i, _is_regular(rows[i:]), padded)
+        return TableLayout(
+            dialect, _names(rows[i]), rows[i][0], True, i, _is_regular(rows[i:]), padded
+        )
     dialect, rows = max(samples, key=lambda sample: _regularity(sample[1]))
     names = _names(rows[0]) if rows else []
     if _NUMBERED.fullmatch(source.options.text_field or ""):
-        return Layout(dialect, [f"#{i + 1}" for i in range(len(names))], skipped, bool(names))
+        return TableLayout(dialect, [f"#{i + 1}" for i in range(len(names))], skipped, bool(names))
     # Sentences have a space after each comma, and unknown names must not look like those.
     regular = _is_regular(rows) and not any(cell[:1] == " " for cell in _cells(rows[0]))
-    return Layout(dialect, names, rows[0][0] if rows else skipped, regular=regular)
+    return TableLayout(dialect, names, rows[0][0] if rows else skipped, regular=regular)
 
 
 def _is_regular(rows: list[Row]) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import ConfigError, DataError
 from ..units import MiB, count
 from .faults import Fault, Faults, option, show_all
-from .files import format_of, survey
+from .files import describe_files, format_of
 from .formats import read_file
 from .labels import LabelWatch
 from .record import ReadOptions, Record
@@ -92,7 +92,7 @@ def _read_files(
     template: Source, advance: Callable[[int], None]
 ) -> Generator[Record | Fault, None, None]:
     root = template.path
-    files, unread = survey(root)
+    files, unread = describe_files(root)
     if template.labelled and format_of(files[0]) == "txt" and root.is_dir():
         # A README.txt beside the folders of the labels.
         in_folders = [file for file in files if file.parent != root]

@@ -7,7 +7,7 @@ from ..units import MiB, count
 from .cells import Row, split_rows
 from .columns import Columns, find_columns
 from .faults import BadRecord, Fault, option, show
-from .layout import SAMPLE_ROWS, Layout, find_layout
+from .layout import SAMPLE_ROWS, TableLayout, find_layout
 from .record import Record
 from .rows import RowReader
 from .source import Source, peek, split_lines
@@ -18,13 +18,15 @@ _NO_HEADER = (
 )
 
 
-def peek_layout(chunks: Iterator[bytes], source: Source) -> tuple[Layout, Iterator[bytes]]:
+def peek_layout(chunks: Iterator[bytes], source: Source) -> tuple[TableLayout, Iterator[bytes]]:
     """The layout of a table, and all of its chunks."""
     head, chunks = peek(chunks, lambda head: head.count(b"\n") > SAMPLE_ROWS)
     return find_layout(head, source), chunks
 
 
-def read_table(chunks: Iterator[bytes], layout: Layout, source: Source) -> Iterator[Record | Fault]:
+def read_table(
+    chunks: Iterator[bytes], layout: TableLayout, source: Source
+) -> Iterator[Record | Fault]:
     lines = dropwhile(lambda line: line[0] <= layout.header_line, split_lines(chunks, source))
     rows = split_rows(lines, layout.dialect, source)
     sample = _take_sample(rows)
@@ -73,7 +75,7 @@ def _take_sample(rows: Iterator[Row]) -> list[Row]:
     return sample
 
 
-def _find_columns(layout: Layout, sample: list[Row], source: Source) -> Columns:
+def _find_columns(layout: TableLayout, sample: list[Row], source: Source) -> Columns:
     rows = [dict(zip(layout.names, cells)) for _, cells in sample if isinstance(cells, list)]
     try:
         return find_columns(layout.names, rows, source.options, source.labelled)
@@ -86,7 +88,7 @@ def _is_header(cells: list[str], names: list[str]) -> bool:
     return all(cell.lstrip("\ufeff").strip() == name for cell, name in zip(cells, names))
 
 
-def _ragged(n_cells: int, n_columns: int, layout: Layout) -> BadRecord:
+def _ragged(n_cells: int, n_columns: int, layout: TableLayout) -> BadRecord:
     return BadRecord(
         "wrong number of cells",
         f"{count(n_cells, 'cell')}, but the table has {count(n_columns, 'column')}.",

@@ -1,1 +1,1 @@
-"""Records, tokenised once and kept on disk, read back as arrays."""
+"""Tokens on disk, and their cache."""

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from spacy.attrs import IDS
 
 from ..sources.record import Record
-from .arrays import ArrayTokens
-from .words import LENGTH, SPACY
+from ..tokens.arrays import ArrayTokens
+from ..tokens.words import LENGTH, SPACY
 
 # A document's counts, none of which includes whitespace tokens: predicted tokens, gold tokens,
 # those that are both, and predicted tokens that lie within a single gold one.

@@ -14,9 +14,9 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .arrays import ArrayTokens
-from .tokens import Tokens
-from .words import WIDTH, Rows, WordTable, select, word_keys, word_lengths
+from ..tokens.arrays import ArrayTokens
+from ..tokens.document import Tokens
+from ..tokens.words import WIDTH, Rows, WordTable, select, word_keys, word_lengths
 
 BLOCK_TOKENS = 4096
 COMMON_WORDS = (1 << 16) - BLOCK_TOKENS

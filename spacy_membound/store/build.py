@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from ..sources.record import Record
-from .tokenizer import PIECE_CHARS, FlatTokenizer, Run, has_unknown_spaces
-from .workers import Worker, start_workers
+from ..tokens.tokenizer import PIECE_CHARS, FlatTokenizer, Run, has_unknown_spaces
+from .processes import Worker, start_workers
 from .writer import StoreWriter
 
 # Up to this many characters, no worker is worth its start-up.

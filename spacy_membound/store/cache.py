@@ -25,14 +25,14 @@ from ..sources.faults import Faults
 from ..sources.read import MAX_RECORD_BYTES, read_records
 from ..sources.record import ReadOptions, Record
 from ..sources.source import printable
+from ..tokens.arrays import ArrayTokens
+from ..tokens.tokenizer import FlatTokenizer
 from ..units import MiB, count, format_bytes
-from .arrays import ArrayTokens
 from .build import write_records
 from .costs import count_workers, longest_record
 from .files import FORMAT, DamagedStore
 from .keys import SourceFiles, digest, options_key, records_key, tokenizer_key
 from .store import Store
-from .tokenizer import FlatTokenizer
 from .writer import StoreWriter
 
 # A smaller source is built before anyone could wonder what is going on.

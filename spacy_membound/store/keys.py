@@ -20,11 +20,11 @@ from .. import __version__
 from ..errors import DataError
 from ..sources.files import STDIN, list_files
 from ..sources.record import ReadOptions, Record
+from ..tokens.rules import Rules, lexical_getters
+from ..tokens.tokenizer import FlatTokenizer
+from ..tokens.words import NORM, ORTH, SPACY
 from ..units import MiB
 from .files import FORMAT, file_state, read_json, write_json
-from .rules import Rules, lexical_getters
-from .tokenizer import FlatTokenizer
-from .words import NORM, ORTH, SPACY
 
 _PROBE = "Dr. Müller's e-mail (a_b@c.org) isn't 3,5/10; see #4|x: $2.50!\tЁж 東京都に住む。\nEnd"
 

@@ -13,13 +13,13 @@ import numpy
 from numpy.typing import NDArray
 
 from ..sources.faults import Faults
+from ..tokens.arrays import JoinedTokens
+from ..tokens.document import Tokens
+from ..tokens.words import STORED_ATTRS, WIDTH
 from .agreement import N_COUNTS, score_agreement
-from .arrays import JoinedTokens
 from .blocks import Block, PackedWords, is_intact
 from .files import DAMAGE_MARK, MANIFEST, Input, damaged, read_json, write_json
 from .labels import LabelIndex
-from .tokens import Tokens
-from .words import STORED_ATTRS, WIDTH
 from .writer import PAGE_DOCS
 
 __all__ = ["STORED_ATTRS", "Indices", "Store"]

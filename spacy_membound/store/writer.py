@@ -13,13 +13,13 @@ import numpy
 from spacy.attrs import IDS
 
 from ..sources.record import Record
+from ..tokens.arrays import ArrayTokens
+from ..tokens.tokenizer import has_unknown_spaces
+from ..tokens.words import select
 from .agreement import N_COUNTS, Comparison
-from .arrays import ArrayTokens
 from .blocks import BLOCK_TOKENS, BlockEncoder
 from .files import MANIFEST, Column, Output, write_json
 from .labels import LabelWriter
-from .tokenizer import has_unknown_spaces
-from .words import select
 
 # Ids and places are compressed together for this many documents.
 PAGE_DOCS = 64

@@ -1,1 +1,1 @@
-"""The training loop, its checkpoints, its log and its report."""
+"""The training loop."""

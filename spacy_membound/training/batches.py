@@ -14,7 +14,7 @@ from spacy.util import registry
 from ..corpus.reader import Corpus
 from ..errors import DataError
 from ..memory.release import release
-from .randomness import get_random_state, set_random_state
+from .checkpoint.randomness import get_random_state, set_random_state
 
 Reader = Callable[[Language], Iterable[Example]]
 

@@ -8,11 +8,11 @@ from spacy.training import Example
 from spacy.training.loop import update_meta
 
 from ..memory.monitor import MONITOR
+from ..reporting.recorder import LOOP_RECORDER, Recorder
+from .checkpoint.randomness import get_random_state, set_random_state
+from .checkpoint.saver import Saver
 from .interrupts import Interrupted, Interrupts
 from .progress import Progress
-from .randomness import get_random_state, set_random_state
-from .recorder import LOOP_RECORDER, Recorder
-from .saver import Saver
 from .session import Trainer
 
 

@@ -6,19 +6,19 @@ from typing import Any
 
 from thinc.api import Config, ConfigValidationError
 
-from ..errors import ConfigError, DataError
+from ..config.build import build_nlp
+from ..errors import ConfigError, DataError, invalid_config
 from ..memory.monitor import MONITOR
 from ..messages import say, warn
-from ..pipeline.config import ensure_bounded, invalid
-from ..pipeline.corpora import build_nlp
-from . import identity
-from .checkpoint import Checkpoint
-from .folder import RunFolder
+from ..pipeline.budget_block import ensure_bounded
+from .checkpoint import identity
+from .checkpoint.archive import Checkpoint
+from .checkpoint.folder import RunFolder
+from .checkpoint.saver import Saver
+from .checkpoint.weights import unsaved_layers
 from .loop import Loop
 from .progress import Progress
-from .saver import Saver
 from .session import Session, TrainerFactory, create_nlp, initialize, local_trainer
-from .weights import unsaved_layers
 
 CHECKPOINT_SECONDS = 300.0
 
@@ -65,7 +65,7 @@ def train(
                     else _resume(config, folder, checkpoint)
                 )
         except ConfigValidationError as error:
-            raise invalid(error) from error
+            raise invalid_config(error) from error
         with trainer(saver.session) as worker:
             Loop(worker, saver, progress, checkpoint_seconds=checkpoint_seconds).run()
     return _result(progress)

@@ -15,9 +15,8 @@ from typer.testing import CliRunner
 
 from spacy_membound.cli.app import membound
 from spacy_membound.errors import ConfigError, DataError
-
-from ..helpers import make_records, run_spacy, small_config, write_jsonl
-from ..pipeline.test_saving import scores, train_stock
+from tests.helpers import make_records, run_spacy, small_config, write_jsonl
+from tests.pipeline.test_saving import scores, train_stock
 
 TEXTS = [record["text"] for record in make_records(7, seed=3)]
 

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 import spacy_membound.cli.app  # noqa: F401
 from spacy_membound import ConfigError
-from spacy_membound.pipeline.adapt import adapt
+from spacy_membound.config.adapt import adapt
 from tests.helpers import REFERENCE, ROOT, run_spacy, small_config
 
 SHIPPED = {

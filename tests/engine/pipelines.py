@@ -9,10 +9,10 @@ from spacy.training import Example
 from spacy.vectors import Vectors
 from thinc.api import fix_random_seed
 
-from spacy_membound.engine.gradients import Gradients
 from spacy_membound.engine.routing import route
 from spacy_membound.engine.settings import Settings
-from spacy_membound.store.tokens import DocTokens
+from spacy_membound.optim.gradients import Gradients
+from spacy_membound.tokens.document import DocTokens
 
 LABELS = ("a", "b", "c")
 WORDS = [f"{stem}{i}" for stem in ("the", "Law", "U.S.", "9") for i in range(12)]

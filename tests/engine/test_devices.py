@@ -2,10 +2,10 @@ import numpy
 import pytest
 from thinc.api import Adam, use_ops
 
-from spacy_membound.engine.gradients import Gradients
-from spacy_membound.engine.optimizer import finish_update
 from spacy_membound.engine.routing import tiled_encoder
 from spacy_membound.engine.settings import Settings
+from spacy_membound.optim.adam import finish_update
+from spacy_membound.optim.gradients import Gradients
 
 from .pipelines import (
     HEADS,

@@ -2,10 +2,10 @@ import numpy
 import pytest
 
 from spacy_membound.engine.dropout import Noise
-from spacy_membound.engine.gradients import Gradients
 from spacy_membound.engine.routing import route
 from spacy_membound.engine.settings import Settings
 from spacy_membound.engine.tiles import Stream
+from spacy_membound.optim.gradients import Gradients
 
 from .pipelines import (
     HEADS,

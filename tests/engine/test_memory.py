@@ -6,10 +6,10 @@ import numpy
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from spacy_membound.engine import products
-from spacy_membound.engine.buffers import free_buffers
+from spacy_membound.engine.maxout import products
 from spacy_membound.engine.routing import route
-from spacy_membound.engine.workers import run_in_order
+from spacy_membound.optim.buffers import free_buffers
+from spacy_membound.optim.threads import run_in_order
 
 from .pipelines import (
     assert_identical,

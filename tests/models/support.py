@@ -5,7 +5,7 @@ from spacy.training import Example
 from spacy.util import load_config_from_str, load_model_from_config
 from thinc.api import fix_random_seed
 
-from spacy_membound.models.presets import preset_config
+from spacy_membound.config.presets import preset_config
 
 VOCAB = English().vocab
 

@@ -6,16 +6,16 @@ import spacy
 from numpy.testing import assert_allclose
 from thinc.api import Adam, fix_random_seed
 
-from spacy_membound.engine import tfidf_layer
-from spacy_membound.engine.gradients import Gradients
-from spacy_membound.engine.optimizer import finish_update
 from spacy_membound.engine.routing import route
 from spacy_membound.engine.settings import Settings
 from spacy_membound.errors import ConfigError
-from spacy_membound.models.linear import build_linear
-from spacy_membound.store.tokens import DocTokens
+from spacy_membound.models.linear import layer as tfidf_layer
+from spacy_membound.models.linear.architectures import build_linear
+from spacy_membound.optim.adam import finish_update
+from spacy_membound.optim.gradients import Gradients
+from spacy_membound.tokens.document import DocTokens
+from tests.helpers import make_records
 
-from ..helpers import make_records
 from .support import make_examples, random_docs, randomise, stock_pipeline
 
 LENGTHS = [17, 0, 300, 1, 45]

@@ -8,10 +8,10 @@ from sklearn.preprocessing import normalize
 from spacy.tokens import Doc
 from thinc.api import NumpyOps
 
-from spacy_membound.engine import ngrams
-from spacy_membound.engine.ngrams import count_ngrams, split_into_groups
-from spacy_membound.engine.tfidf import gather_idf, vectorize
-from spacy_membound.store.tokens import DocTokens
+from spacy_membound.models.linear import ngrams
+from spacy_membound.models.linear.ngrams import count_ngrams, split_into_groups
+from spacy_membound.models.linear.tfidf import gather_idf, vectorize
+from spacy_membound.tokens.document import DocTokens
 from spacy_membound.units import MiB
 
 from .support import VOCAB, random_docs

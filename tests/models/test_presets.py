@@ -5,11 +5,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 from spacy.cli.train import train
 
+from spacy_membound.config.init_config import build_config
+from spacy_membound.config.presets import preset_config
 from spacy_membound.errors import ConfigError
-from spacy_membound.models.presets import preset_config
-from spacy_membound.pipeline.starter import starter_config
-
-from ..helpers import write_jsonl
+from tests.helpers import write_jsonl
 
 
 def topical_records(n, *, length, n_labels, share, seed, per_doc=1):
@@ -29,7 +28,7 @@ def topical_records(n, *, length, n_labels, share, seed, per_doc=1):
 
 def train_preset(tmp_path, preset, records, dev, *, multilabel=False, **overrides):
     """By stock's `spacy train`, which is harder to please: it doesn't evaluate at the end."""
-    config = starter_config(preset, multilabel=multilabel, max_memory="4GiB")
+    config = build_config(preset, multilabel=multilabel, max_memory="4GiB")
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
     for name, data in [("train", records), ("dev", dev)]:
         overrides[f"paths.{name}"] = str(write_jsonl(tmp_path / f"{name}.jsonl", data))

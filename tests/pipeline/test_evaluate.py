@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix
 from spacy.scorer import Scorer
 
 from spacy_membound.corpus.reader import create_corpus
-from spacy_membound.pipeline.assess import assess
+from spacy_membound.inference.evaluate_file import evaluate_file
 from tests.helpers import make_records, write_docbin
 
 from .twins import GENERAL, MULTILABEL, flatten, make_twins, multilabel_records, stock_examples
@@ -103,4 +103,4 @@ def test_of_two_classifiers_the_one_with_the_files_labels_is_scored(data):
     other.add_pipe("textcat_multilabel").add_label("unrelated")
     other.initialize()
     ours.add_pipe("textcat_multilabel", source=other)
-    assert assess(ours, data)["cats_f_per_type"] == expected["cats_f_per_type"]
+    assert evaluate_file(ours, data)["cats_f_per_type"] == expected["cats_f_per_type"]

@@ -15,14 +15,14 @@ from spacy.util import load_model_from_config
 from thinc.api import Linear, chain, fix_random_seed
 
 from spacy_membound.errors import BudgetError, ConfigError, DataError, MemboundError
+from spacy_membound.inference.load import load_bounded
 from spacy_membound.pipeline import loading, saving
-from spacy_membound.pipeline.loading import attach_vectors, load_bounded, read_pipeline
+from spacy_membound.pipeline.loading import attach_vectors, read_pipeline
 from spacy_membound.pipeline.saving import save_pipeline
 from spacy_membound.pipeline.saving_weights import read_model, write_model
-from spacy_membound.store.vectors_disk import DiskVectors
-
-from ..helpers import make_records, small_config
-from ..store.test_vectors import add_vectors
+from spacy_membound.vectors.disk import DiskVectors
+from tests.helpers import make_records, small_config
+from tests.vectors.test_vectors import add_vectors
 
 TEXTS = ["w1 w2 the topica1 unknown", "The people don't w200 topicb0.", "x"]
 

@@ -6,7 +6,7 @@ import spacy
 
 from spacy_membound import BudgetError
 from spacy_membound.corpus.reader import create_corpus
-from spacy_membound.store.tokens import DocTokens
+from spacy_membound.tokens.document import DocTokens
 from tests.helpers import make_records, parameters, write_docbin
 
 from .twins import (
@@ -93,7 +93,7 @@ def two_updates(nlp, data, drop):
 
 @pytest.mark.parametrize("where", ["forward", "backward"])
 def test_the_engine_recovers_from_failed_allocations_to_the_bit(data, monkeypatch, where):
-    from spacy_membound.engine.gradients import Gradients
+    from spacy_membound.optim.gradients import Gradients
 
     calm, troubled = make_twins(data)[0], make_twins(data)[0]
     expected = two_updates(calm, data, 0.2)

@@ -1,12 +1,11 @@
 from spacy.util import load_config, set_dot_to_object
 
+from spacy_membound.config.build import build_nlp
 from spacy_membound.memory.budget import Budget
-from spacy_membound.pipeline.corpora import build_nlp
 from spacy_membound.planning.plan import make_plan
 from spacy_membound.store.stats import CorpusStats
 from spacy_membound.units import MiB
-
-from ..helpers import REFERENCE
+from tests.helpers import REFERENCE
 
 BOW_V3 = {
     "components.textcat.model.linear_model": {

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from benchmarks.measure import measure
+from tests.helpers import REFERENCE, make_records, run_spacy, small_config, write_jsonl
 
-from ..helpers import REFERENCE, make_records, run_spacy, small_config, write_jsonl
 from .helpers import BOW_V3
 
 

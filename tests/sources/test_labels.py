@@ -3,8 +3,8 @@ import json
 import pytest
 
 from spacy_membound.errors import DataError
+from tests.helpers import write_jsonl
 
-from ..helpers import write_jsonl
 from .reading import read, warnings, write
 
 

@@ -2,8 +2,7 @@ import numpy
 from spacy.tokens import Doc
 
 from spacy_membound.store.store import STORED_ATTRS
-
-from ..helpers import make_records
+from tests.helpers import make_records
 
 ATTRS = sorted(STORED_ATTRS)
 RECORDS = make_records(60)

@@ -1,6 +1,7 @@
 import pytest
 
-from ..helpers import write_jsonl
+from tests.helpers import write_jsonl
+
 from .common import RECORDS
 
 

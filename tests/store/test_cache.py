@@ -12,8 +12,8 @@ from spacy_membound.sources.record import ReadOptions
 from spacy_membound.store import cache, files, keys
 from spacy_membound.store.cache import open_store
 from spacy_membound.store.keys import tokenizer_key
+from tests.helpers import write_jsonl
 
-from ..helpers import write_jsonl
 from .common import RECORDS, CommaTokenizer, assert_holds
 
 NLP = spacy.blank("en")

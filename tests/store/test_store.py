@@ -10,10 +10,11 @@ from spacy.tokens import Doc, DocBin
 from spacy.training import Corpus, Example
 
 from spacy_membound.sources.record import ReadOptions
-from spacy_membound.store import blocks, tokenizer
+from spacy_membound.store import blocks
 from spacy_membound.store.cache import open_store, temporary_store
+from spacy_membound.tokens import tokenizer
+from tests.helpers import make_records, write_jsonl
 
-from ..helpers import make_records, write_jsonl
 from .common import ATTRS, CommaTokenizer, assert_holds, assert_same
 
 NLP = spacy.blank("en")

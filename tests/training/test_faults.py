@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import pytest
 
 from spacy_membound.errors import DataError, MemboundError
-from spacy_membound.training.checkpoint import Checkpoint, DamagedCheckpoint
+from spacy_membound.training.checkpoint.archive import Checkpoint, DamagedCheckpoint
 from spacy_membound.training.run import train
 
 from .runs import BOW, MODELS, assert_same_models, contents, run_config

@@ -8,8 +8,8 @@ import pytest
 from filelock import FileLock
 
 from spacy_membound.errors import ConfigError, DataError
+from spacy_membound.reporting.history import read_history
 from spacy_membound.store.store import Store
-from spacy_membound.training.history import read_history
 from spacy_membound.training.interrupts import Interrupted
 from spacy_membound.training.run import train
 from spacy_membound.training.session import LocalTrainer
@@ -165,7 +165,7 @@ def test_another_budget_keeps_the_model_that_the_first_chose(data, tmp_path, cra
     config = run_config(data, **CASES["linear"])
     with monkeypatch.context() as tight:
         tight.setattr(
-            "spacy_membound.pipeline.survey.choose_form",
+            "spacy_membound.pipeline.settle.choose_form",
             lambda *args, **kwargs: {"length": 64, "rank": 2},
         )
         train(config, tmp_path / "whole")

@@ -7,7 +7,7 @@ from spacy.training.initialize import init_nlp
 from spacy.training.loop import train as spacy_train
 
 from spacy_membound.errors import ConfigError
-from spacy_membound.pipeline.config import ensure_bounded
+from spacy_membound.pipeline.budget_block import ensure_bounded
 from spacy_membound.training.run import train
 from spacy_membound.training.session import LocalTrainer
 

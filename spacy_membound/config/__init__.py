@@ -1,0 +1,1 @@
+"""Load, adapt and write configs, and the presets."""

@@ -1,0 +1,62 @@
+"""Reading and writing a config."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from spacy import util
+from spacy.language import DEFAULT_CONFIG
+from thinc.api import Config, ConfigValidationError
+
+from ..errors import ConfigError, invalid_config
+
+LOGGER = "spacy-membound.MemoryLogger.v1"
+
+
+def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
+    """The config at `path` ("-" is standard input), not interpolated."""
+    if str(path) != "-" and not path.is_file():
+        raise ConfigError(
+            f"{path}: no such config.", "Write one with: python -m spacy membound init-config PATH"
+        )
+    try:
+        config = util.load_config(path, overrides=overrides or {}, interpolate=False)
+    except (ConfigValidationError, UnicodeError) as error:
+        raise invalid_config(error, str(path)) from error
+    if not config.get("nlp", {}).get("lang"):
+        raise ConfigError(
+            f"{path}: not a spaCy config, as it has no lang under [nlp].",
+            "Write one with: python -m spacy membound init-config PATH",
+        )
+    return config
+
+
+def fill_defaults(config: Config) -> Config:
+    """`config` with the settings that it leaves out, or that its spaCy didn't have yet."""
+    return Config(DEFAULT_CONFIG, section_order=util.CONFIG_SECTION_ORDER).merge(config)
+
+
+def format_config(config: Config) -> str:
+    """The config's text, with each block followed by those inside it."""
+    order = util.CONFIG_SECTION_ORDER
+
+    def place(block: str) -> tuple[int, list[str]]:
+        names = block[1 : block.index("]")].split(".")
+        return order.index(names[0]) if names[0] in order else -1, names
+
+    blocks = re.split(r"\n+(?=\[)", config.to_str(interpolate=False).strip())
+    return "\n\n".join(sorted(blocks, key=place)) + "\n"
+
+
+def write_config(config: Config, path: Path, *, force: bool) -> None:
+    """Write to `path`, or to standard output for "-"."""
+    text = format_config(config)
+    if str(path) == "-":
+        print(text, end="")
+        return
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder.", f"Name a file, such as {path / 'config.cfg'}.")
+    if path.exists() and not force and path.read_bytes() != text.encode():
+        raise ConfigError(f"{path} exists already.", "Name another file, or add --force.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())

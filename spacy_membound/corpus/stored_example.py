@@ -1,0 +1,85 @@
+"""An `Example` that is only a place in the store, until someone needs its `Doc`s."""
+
+from typing import TYPE_CHECKING, Any
+
+from spacy.tokens import Doc
+from spacy.training import Example
+from spacy.vocab import Vocab
+
+from ..compat.loop import asked_by_stock_loop
+from ..tokens.docs import make_doc
+from ..tokens.document import Tokens
+
+if TYPE_CHECKING:
+    from .view import View
+
+
+class StoredExample(Example):
+    """Read-only: each access builds fresh `Doc`s. `copy()` gives an ordinary `Example`."""
+
+    __slots__ = ("index", "view")
+
+    def __init__(self, view: "View", index: int) -> None:
+        self.view = view
+        self.index = index
+
+    def __len__(self) -> int:
+        return self.view.lengths.item(self.index)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredExample, (self.view, self.index)
+
+    def __repr__(self) -> str:
+        return f"<example of {len(self):,} tokens from {self.place}>"
+
+    __str__ = __repr__
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.view.tokens(self.index)
+
+    @property
+    def row(self) -> int:
+        """The document's number in the store."""
+        return self.view.rows.item(self.index)
+
+    @property
+    def cats(self) -> dict[str, float]:
+        return self.view.store.cats(self.row)
+
+    @property
+    def place(self) -> str:
+        return self.view.store.place(self.row)
+
+    @property
+    def x(self) -> Doc:  # type: ignore[override]
+        return make_doc(self.tokens, self.view.vocab)
+
+    @property
+    def y(self) -> Doc:  # type: ignore[override]
+        doc = self.x
+        doc.cats = self.cats
+        return doc
+
+    reference = y  # type: ignore[assignment]
+
+    @property  # type: ignore[misc]
+    def predicted(self) -> Any:
+        return self if asked_by_stock_loop() else self.x
+
+    def copy(self, vocab: Vocab | None = None) -> Example:
+        tokens = self.tokens
+        predicted = make_doc(tokens, self.view.vocab if vocab is None else vocab)
+        reference = predicted.copy()
+        reference.cats = self.cats
+        return Example(predicted, reference)
+
+
+def _delegate(name: str) -> property:
+    return property(lambda handle: getattr(handle.copy(), name))
+
+
+# Example's compiled methods read its two Docs directly, and a handle has none.
+for _name in dir(Example):
+    if _name not in vars(StoredExample) and _name != "from_dict" and not _name.startswith("_"):
+        setattr(StoredExample, _name, _delegate(_name))

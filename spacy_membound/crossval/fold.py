@@ -1,0 +1,94 @@
+"""One fold: train it, then predict its test documents."""
+
+import gc
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spacy.training import Example
+from spacy.util import registry
+from thinc.api import Config
+
+from ..atomic import replace_file, writing
+from ..distributed.worker_env import with_budget
+from ..inference.load import load_bounded
+from ..memory.release import release
+from ..pipeline.corpora import classifiers
+from ..pipeline.evaluate import score
+from ..pipeline.state import state_of
+from ..scoring.labelling import Labeller
+from ..training.run import train
+
+IDENTITY = "identity.txt"
+
+
+@dataclass(frozen=True)
+class Fold:
+    """`config` has one corpus, "train", of which the fold reads subsets. `number` is from 1."""
+
+    number: int
+    folder: Path
+    config: Config
+
+    @property
+    def predictions(self) -> Path:
+        return self.folder / "predictions.jsonl"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "output.log"
+
+    def subset(self, role: str) -> Path:
+        return self.folder / f"{role}.npy"
+
+    def result(self) -> dict[str, Any] | None:
+        """None unless the fold is finished."""
+        try:
+            result = json.loads((self.folder / "scores.json").read_bytes())
+            with self.predictions.open("rb") as lines:
+                return result if sum(1 for _ in lines) == result["n_docs"] else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def run(self, max_memory: int, threads: int) -> None:
+        """Go on from the fold's checkpoint, if it has one."""
+        config = with_budget(self.config, max_memory, threads)
+        config["corpora"] = {role: self._reader(role) for role in ("train", "dev")}
+        trained = train(config, self.folder, resume=True)
+        gc.collect()
+        release()
+        with writing(self.folder):
+            result = {"fold": self.number, "best_step": trained.best_step}
+            result |= self._test(max_memory)
+            with replace_file(self.folder / "scores.json") as draft:
+                draft.write_text(json.dumps(result, indent=2, default=float) + "\n")
+
+    def _reader(self, role: str) -> dict[str, Any]:
+        block = {**self.config["corpora"]["train"], "subset": str(self.subset(role))}
+        return block if role == "train" else {**block, "augmenter": None}
+
+    def _test(self, max_memory: int) -> dict[str, Any]:
+        nlp = load_bounded(self.folder / "model-best", max_memory=str(max_memory))
+        view = registry.resolve({"corpus": self._reader("test")})["corpus"].view(nlp)
+        # Of several classifiers, an evaluation reports the last one's scores.
+        name, _ = list(classifiers(nlp))[-1]
+        labeller = Labeller(nlp, component=name)
+
+        with replace_file(self.predictions) as draft, draft.open("w", encoding="ascii") as file:
+
+            def score_chunks(chunks: Iterable[list[Example]]) -> Iterator[Any]:
+                for chunk in chunks:
+                    scores = score(nlp, chunk)
+                    for example, row in zip(chunk, labeller.rows(scores[name])):
+                        file.write(json.dumps(self._describe(example) | row) + "\n")
+                    yield chunk, scores
+
+            nlp.evaluate(view, score_chunks=score_chunks)  # type: ignore[call-arg]
+        return {"n_docs": len(view.docs), **state_of(nlp).evaluation}
+
+    def _describe(self, handle: Any) -> dict[str, Any]:
+        given = handle.view.store.doc_id(handle.row)
+        gold = [label for label, value in handle.cats.items() if value >= 0.5]
+        return {"id": handle.row if given is None else given, "fold": self.number, "gold": gold}

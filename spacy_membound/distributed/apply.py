@@ -1,0 +1,44 @@
+"""`apply --workers`: the driver reads and writes, and workers tokenise and score."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from ..inference.apply import ScoreChunks
+from ..inference.classify import RecordScorer
+from ..inference.load import load_bounded
+from ..messages import say
+from ..pipeline.predict import Scores
+from ..pipeline.state import state_of
+from ..sources.record import Record
+from .pool import Pool
+from .resources import Request, WorkerResources, connect
+from .worker_env import budget_settings
+
+
+@contextmanager
+def score_on_workers(
+    classifier: RecordScorer, model: str, component: str | None, request: Request
+) -> Iterator[ScoreChunks]:
+    """The `score_chunks` for `apply_to_file`. `classifier` was loaded from `model`."""
+    with connect(request, **budget_settings(classifier.nlp.config)) as resources:
+        say(resources.describe())
+        shared = [Path(model)] if Path(model).exists() else []
+        with Pool(
+            resources, _load, model, component, resources, code=request.code, shared=shared
+        ) as pool:
+
+            def score_chunks(chunks: Iterable[list[Record]]) -> Iterator[Scores]:
+                for _, scores in pool.map("score", chunks, instead=classifier.score):
+                    yield scores
+                    pool.revive()
+
+            yield score_chunks
+
+
+def _load(model: str, component: str | None, resources: WorkerResources) -> RecordScorer:
+    nlp = load_bounded(model, max_memory=str(resources.max_memory))
+    state = state_of(nlp)
+    state.budget = replace(state.budget, threads=resources.threads)
+    return RecordScorer(nlp, component)

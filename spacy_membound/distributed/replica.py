@@ -1,0 +1,98 @@
+"""A worker's copy of the pipeline and the optimizer, which takes the same steps as the driver's."""
+
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy
+from numpy.typing import NDArray
+from thinc.api import Config
+from thinc.util import to_numpy
+
+from ..corpus.long_docs import LongDocs
+from ..corpus.view import View
+from ..pipeline.evaluate import score
+from ..pipeline.predict import Scores
+from ..pipeline.state import state_of
+from ..store.store import Store
+from ..training.checkpoint.weights import read_weights
+from ..training.session import LocalTrainer, Session, create_nlp, initialize
+from .packing import Arrays
+from .shares import Piece, compute_share, take_step, trained_models
+
+
+@dataclass(frozen=True)
+class ViewAddress:
+    """A view without its vocab. The store travels as the name of its folder."""
+
+    store: Store
+    docs: NDArray[Any]
+    policy: LongDocs
+    scored_as: LongDocs | None
+
+    @classmethod
+    def of(cls, view: View) -> "ViewAddress":
+        return cls(view.store, view.docs, view.policy, view.scored_as)
+
+
+def checksum(session: Session) -> int:
+    """Of the trained weights, as they are now."""
+    total = 0
+    for model in trained_models(session):
+        for node in model.walk():
+            for name in filter(node.has_param, node.param_names):
+                weights = numpy.ascontiguousarray(to_numpy(node.get_param(name)))
+                total = zlib.crc32(weights.data, total)
+    return total
+
+
+class Replica:
+    def __init__(self, config: Config) -> None:
+        self._session = initialize(create_nlp(config), config, resuming=True)
+        self._trainer = LocalTrainer(self._session)
+        self._views: dict[str, View] = {}
+
+    def load(self, path: Path) -> None:
+        """Take on the weights and the optimizer's state that the driver has written."""
+        with ZipFile(path) as archive:
+            read_weights(archive, self._session.nlp, self._session.optimizer)
+
+    def open(self, role: str, address: ViewAddress) -> None:
+        """Name the view that "train" or "dev" indices refer to from now on."""
+        view = View(address.store, address.docs.copy(), address.policy, self._session.nlp.vocab)
+        view.scored_as = address.scored_as
+        self._views[role] = view
+        self.release()
+
+    def release(self) -> None:
+        state_of(self._session.nlp).release()
+
+    def before_update(self, info: dict[str, Any]) -> None:
+        self._session.training["before_update"](self._session.nlp, info)
+
+    def compute(
+        self, pieces: Sequence[Piece], dropout: float
+    ) -> tuple[Arrays, dict[str, float], float]:
+        """A share's gradient and losses, and the seconds that they took."""
+        started = time.perf_counter()
+        arrays, losses = compute_share(self._session, self._views["train"], pieces, dropout)
+        return arrays, losses, time.perf_counter() - started
+
+    def step(self, arrays: Arrays, scheduled: dict[str, Any]) -> None:
+        """`scheduled` has the current value of each of the optimizer's schedules."""
+        for name, value in scheduled.items():
+            setattr(self._session.optimizer, name, value)
+        take_step(self._trainer, arrays)
+
+    def score(self, indices: list[int]) -> dict[str, Scores]:
+        with self._session.averaged():
+            return score(self._session.nlp, [self._views["dev"][index] for index in indices])
+
+    def checksum(self) -> int:
+        """Of the weights that `score` uses."""
+        with self._session.averaged():
+            return checksum(self._session)

@@ -1,0 +1,77 @@
+"""`train --workers`: which configs can be shared out, and the workers' life."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from spacy.language import Language
+from thinc.api import Config
+
+from ..config.build import build_nlp
+from ..corpus.roles import READER, reader_block
+from ..errors import ConfigError
+from ..memory.measure import rss
+from ..memory.monitor import MONITOR
+from ..messages import say
+from ..pipeline.state import state_of
+from ..training.checkpoint import identity
+from ..training.checkpoint.randomness import get_random_state, set_random_state
+from ..training.session import Session, TrainerFactory
+from .cluster import WorkerError
+from .pool import Pool
+from .replica import Replica
+from .resources import Request, connect
+from .trainer import ParallelTrainer
+from .worker_env import budget_settings, input_paths, with_budget
+
+
+def on_workers(config: Config, request: Request) -> TrainerFactory:
+    """The `trainer` for `training.run.train(config, ...)`. A config that workers can't train is
+    refused now, before the output folder is touched. Ray starts when training does."""
+    nlp = build_nlp(config)
+    check_shareable(nlp)
+    given = identity.component_settings(nlp)
+
+    @contextmanager
+    def trainer(session: Session) -> Iterator[ParallelTrainer]:
+        state, before = state_of(session.nlp), rss()
+        random_state = get_random_state()
+        with MONITOR.apart(), connect(request, **budget_settings(config)) as resources:
+            say(resources.describe())
+            state.adopt(state.plan.starting_from(state.plan.work.floor + rss() - before))
+            # A worker's budget differs from the driver's, and mustn't give it another model.
+            settled = identity.with_chosen(config, identity.chosen_settings(given, session.nlp))
+            theirs = with_budget(settled, resources.max_memory, resources.threads)
+            shared = input_paths(config)
+            with Pool(resources, Replica, theirs, code=request.code, shared=shared) as pool:
+                parallel = ParallelTrainer(session, pool)
+                # Starting Ray draws random numbers, which would change the order of batches.
+                set_random_state(random_state)
+                try:
+                    yield parallel
+                except WorkerError as error:
+                    raise WorkerError(
+                        error.problem,
+                        f"{error.remedy}\n--resume goes on from the last checkpoint, "
+                        "with any number of workers.",
+                    ) from error
+
+    return trainer
+
+
+def check_shareable(nlp: Language) -> None:
+    config = nlp.config.interpolate()
+    if not reader_block(config, "train"):
+        raise ConfigError(
+            f"Workers read their documents from a store, so they need the reader {READER}.",
+            "Run adapt-config on the config, or leave out --workers and --address.",
+        )
+    training = config["training"]
+    layout = state_of(nlp).layout
+    if obstacle := layout.obstacle(
+        training["frozen_components"], training["annotating_components"]
+    ):
+        raise ConfigError(
+            f"Workers can't share this model's batches. It takes the general path, because "
+            f"{obstacle}, and there a document's dropout depends on the rest of its batch.",
+            "Leave out --workers and --address. With crossval and apply they take any model.",
+        )

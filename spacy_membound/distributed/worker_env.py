@@ -1,0 +1,61 @@
+"""What another process needs in order to work as this one would."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spacy.util import import_file
+from thinc.api import Config
+
+from ..pipeline.budget_block import callback_block, ensure_bounded
+from ..store.cache import cache_root
+
+
+@dataclass(frozen=True)
+class WorkerEnv:
+    """`code` is the file of `--code`."""
+
+    cwd: Path
+    cache: Path
+    code: Path | None
+
+    @classmethod
+    def here(cls, code: Path | None) -> "WorkerEnv":
+        return cls(Path.cwd(), cache_root(), code and code.absolute())
+
+    def enter(self) -> None:
+        os.chdir(self.cwd)
+        os.environ["SPACY_MEMBOUND_CACHE"] = str(self.cache)
+        if self.code is not None:
+            import_file("python_code", self.code)
+
+
+def budget_settings(config: Config) -> dict[str, Any]:
+    """The config's `max_memory` and `threads`, as the user gave them."""
+    block = callback_block(ensure_bounded(config).interpolate()) or {}
+    return {"max_memory": block.get("max_memory", "auto"), "threads": block.get("threads", 0)}
+
+
+def with_budget(config: Config, max_memory: int, threads: int) -> Config:
+    """A copy of `config` with another budget."""
+    config = ensure_bounded(config)
+    block = callback_block(config)
+    assert block is not None
+    block.update(max_memory=max_memory, threads=threads)
+    return config
+
+
+def input_paths(config: Config) -> list[Path]:
+    """The files and folders on this machine that the config reads."""
+
+    def strings(block: dict[str, Any], names: Iterable[str]) -> list[str]:
+        found = [block[name] for name in names if isinstance(block.get(name), str)]
+        inner = (value for value in block.values() if isinstance(value, dict))
+        return found + [path for value in inner for path in strings(value, names)]
+
+    names = ("path", "subset", "cache_dir", "source", "vectors", "init_tok2vec", "vocab_data")
+    config = config.interpolate()
+    read = {name: config.get(name, {}) for name in ("corpora", "components", "initialize")}
+    return sorted({Path(path).absolute() for path in strings(read, names) if os.path.exists(path)})

@@ -1,0 +1,1 @@
+"""spaCy's maxout encoder, a tile at a time."""

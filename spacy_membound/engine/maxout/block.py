@@ -1,0 +1,133 @@
+"""Maxout >> LayerNorm >> Dropout on a tile, forward and backward.
+
+A tile has a row per feature and a column per token. Then each maxout piece is one contiguous
+block, and every elementwise loop is long. Arrays are (phases, features, columns): see
+`convolution`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from thinc.api import Model
+
+from ...optim.buffers import Array, Buffers
+from ...optim.gradients import Gradients
+from ..dropout import TOKEN_LAYERS, Noise
+from .convolution import DirectConvolution, PairedConvolution
+
+
+@dataclass(frozen=True)
+class BlockNodes:
+    maxout: Model
+    norm: Model
+    dropout: Model
+    # Neighbours on each side that the maxout sees.
+    window: int = 0
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int]:
+        """(nO, nP, nI), known before the weights exist."""
+        nO, nP, nI = (self.maxout.get_dim(name) for name in ("nO", "nP", "nI"))
+        return nO, nP, nI
+
+
+@dataclass
+class Activation:
+    """What the backward pass needs of one block."""
+
+    X: Array
+    Xhat: Array
+    inverse_std: Array
+    winners: Array
+
+
+class Block:
+    """A block's weights, arranged for one call of the engine."""
+
+    def __init__(self, nodes: BlockNodes, layer: int, xp: Any, *, paired: bool = False) -> None:
+        self.nodes, self.layer, self.xp = nodes, layer, xp
+        self.nO, self.nP, self.nI = nodes.shape
+        convolution = PairedConvolution if paired else DirectConvolution
+        self.convolution = convolution(nodes.maxout, nodes.window, xp)
+        self.gradient_size = self.convolution.gradient_size + 2 * self.nO
+        self.G: Array = nodes.norm.get_param("G").reshape((self.nO, 1))
+        self.b: Array = nodes.norm.get_param("b").reshape((self.nO, 1))
+        self.averager = xp.full((1, self.nO), 1 / self.nO, dtype="float32")
+        self.scale = 1.0
+        self.features: Array | None = None
+
+    def use_dropout(self, noise: Noise) -> None:
+        """Call once. The rescaling of dropout is folded into the norm's gain and bias."""
+        if noise.applies_to(self.nodes.dropout):
+            features = noise.features(TOKEN_LAYERS + self.layer, self.nO)
+            self.features = self.xp.asarray(features[:, None])
+            self.threshold, self.scale = noise.threshold, noise.scale
+            self.G, self.b = self.G * self.scale, self.b * self.scale
+
+    def forward(self, X: Array, Y: Array, scratch: Buffers, saved: Buffers | None) -> Any:
+        """Write the block's output before dropout to Y. With `saved`, return an `Activation`."""
+        xp = self.xp
+        Z = self.convolution.forward(X, scratch)
+        A = Y if saved is None else saved.get(("Xhat", self.layer), *Y.shape)
+        xp.maximum(Z[:, 0], Z[:, 1 % self.nP], out=A)
+        for piece in range(2, self.nP):
+            xp.maximum(A, Z[:, piece], out=A)
+        winners = None if saved is None else self._winners(Z, A, saved)
+        A -= self.averager @ A
+        variance = self.averager @ xp.square(A, out=scratch.get("Z", *A.shape))
+        inverse_std = 1 / xp.sqrt(variance + 1e-8)
+        A *= inverse_std
+        xp.multiply(A, self.G, out=Y)
+        Y += self.b
+        return None if saved is None else Activation(X, A, inverse_std, winners)
+
+    def mask(self, tokens: Array, scratch: Buffers, saved: Buffers) -> Array | None:
+        """One where dropout keeps a cell. `tokens` (phases, 1, columns) is from `Noise.tokens`."""
+        if self.features is None:
+            return None
+        shape = (len(tokens), self.nO, tokens.shape[-1])
+        draws = scratch.get("Z", *shape).view("uint32")
+        self.xp.multiply(self.features, tokens, out=draws)
+        kept = saved.get(("mask", self.layer), *shape, dtype="bool")
+        # NumPy turns bytes into floats faster than it does booleans.
+        return self.xp.greater_equal(draws, self.threshold, out=kept).view("uint8")
+
+    def backward(
+        self, dY: Array, activation: Activation, dX: Array, gradient: Array, scratch: Buffers
+    ) -> None:
+        """From dY, which is overwritten, add to dX and write `gradient_size` values."""
+        xp, nO, n = self.xp, self.nO, dY.shape[-1]
+        dZ = self.convolution.outputs(n, scratch)
+        along = xp.multiply(dY, activation.Xhat, out=scratch.get("Z", *dY.shape))
+        summer = xp.full(n, self.scale, dtype="float32")
+        (along @ summer).sum(axis=0, out=gradient[:nO])
+        (dY @ summer).sum(axis=0, out=gradient[nO : 2 * nO])
+        weighted_averager = self.G.T / nO
+        xp.multiply(activation.Xhat, weighted_averager @ along, out=along)
+        along += weighted_averager @ dY
+        dY *= self.G
+        dY -= along
+        dY *= activation.inverse_std
+        xp.multiply(activation.winners.view("uint8"), dY[:, None], out=dZ)
+        self.convolution.backward(activation.X, dX, gradient[2 * nO :], scratch)
+
+    def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
+        """Hand over a sum of what `backward` wrote."""
+        nO = self.nO
+        gradients.add(self.nodes.norm, "G", gradient[:nO])
+        gradients.add(self.nodes.norm, "b", gradient[nO : 2 * nO])
+        self.convolution.add_gradient(gradient[2 * nO :], gradients)
+
+    def _winners(self, Z: Array, best: Array, saved: Buffers) -> Array:
+        """Ties go to the first piece, as in thinc. Padding ties everywhere while the bias is 0."""
+        xp = self.xp
+        winners = saved.get(("winners", self.layer), *Z.shape, dtype="bool")
+        xp.equal(Z, best[:, None], out=winners)
+        taken = winners[:, 0]
+        for piece in range(1, self.nP):
+            wins = winners[:, piece]
+            xp.greater(wins, taken, out=wins)
+            if piece + 1 < self.nP:
+                taken = taken | wins
+        return winners

@@ -1,0 +1,168 @@
+"""MultiHashEmbed up to its dropout. It depends on the word alone, so it is computed once for
+each distinct word of a tile."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.attrs import ORTH
+from spacy.vocab import Vocab
+from thinc.api import Model, NumpyOps, Ops
+
+from ...optim.buffers import Array, Buffers
+from ...optim.gradients import Gradients
+from ...vectors.access import lookup
+from ..dropout import Noise, scramble
+from ..tiles import LANES, Tile
+from .block import Block, BlockNodes
+
+_HOST = NumpyOps()
+
+# For each hash table: (table, (n, 4) rows, (n, width) values).
+TableGradients = list[tuple[Model, NDArray, Array]]
+
+
+@dataclass(frozen=True)
+class EmbeddingNodes:
+    # Each hash table, with the attribute that it embeds.
+    tables: tuple[tuple[Model, int], ...]
+    static: Model | None
+    block: BlockNodes
+    vocab: Vocab
+
+    @property
+    def attrs(self) -> tuple[int, ...]:
+        attrs = [attr for _, attr in self.tables]
+        if self.static is not None:
+            attrs.append(self.vector_attr)
+        return tuple(dict.fromkeys(attrs))
+
+    @property
+    def vector_attr(self) -> int:
+        return getattr(self.vocab.vectors, "attr", ORTH)
+
+
+@dataclass
+class Words:
+    """The distinct words of a tile."""
+
+    # (n, attributes), and for each word one of the tokens that it is.
+    values: NDArray
+    examples: NDArray
+    # (phases, columns), on the device: the word of each column. Padding is word n.
+    of_column: Array
+    # For each table, the (n, 4) rows that a word sums.
+    rows: list[NDArray] = field(default_factory=list)
+    activation: Any = None
+
+
+class Embedding:
+    """The embedding's weights, arranged for one call of the engine."""
+
+    def __init__(self, nodes: EmbeddingNodes, ops: Ops) -> None:
+        self.nodes, self.ops, self.xp = nodes, ops, ops.xp
+        self.attrs = nodes.attrs
+        self.block = Block(nodes.block, 0, ops.xp)
+        self.mixers = scramble(numpy.arange(1, len(self.attrs) + 1, dtype="uint64"))
+        self.mixers |= numpy.uint64(1)
+        # The layers whose outputs are concatenated, each with its features.
+        self.parts: list[tuple[Model, slice]] = []
+        start = 0
+        for node in [*(table for table, _ in nodes.tables), nodes.static]:
+            if node is not None:
+                self.parts.append((node, slice(start, start + node.get_dim("nO"))))
+                start += node.get_dim("nO")
+        self.mask: Array | None = None
+        self.gradient_size = self.block.gradient_size
+        if nodes.static is not None:
+            self.gradient_size += nodes.static.get_param("W").size
+
+    def use_dropout(self, noise: Noise) -> None:
+        self.block.use_dropout(noise)
+        mask = numpy.ones(self.block.nI, dtype="float32")
+        for layer, (node, features) in enumerate(self.parts):
+            if noise.applies_to(node):
+                mask[features] = noise.column_mask(layer, node.get_dim("nO"))
+        self.mask = self.xp.asarray(mask[:, None])
+
+    def forward(self, tile: Tile, Y: Array, scratch: Buffers, saved: Buffers | None) -> Words:
+        """Write each column's vector to Y (phases, width, columns), and zeros for padding."""
+        xp, block = self.xp, self.block
+        words = self._find_words(tile, len(Y))
+        n = len(words.values)
+        X = (saved or scratch).get("words", 1, block.nI, -(-n // LANES) * LANES)
+        X[:, :, n:] = 0
+        for (table, attr), (_, features) in zip(self.nodes.tables, self.parts):
+            E: Any = table.get_param("E")
+            ids: Any = numpy.ascontiguousarray(words.values[:, self.attrs.index(attr)])
+            rows: Any = _HOST.hash(ids, table.attrs["seed"]) % len(E)
+            words.rows.append(rows)
+            X[0, features, :n] = E.take(xp.asarray(rows.T.astype("int64")), axis=0).sum(axis=0).T
+        if (static := self.nodes.static) is not None:
+            X[0, self.parts[-1][1], :n] = static.get_param("W") @ self._vectors(tile, words).T
+        if self.mask is not None:
+            X *= self.mask
+        vectors = scratch.get("Y", 1, block.nO, X.shape[-1])
+        words.activation = block.forward(X, vectors, scratch, saved)
+        # Copying whole rows and transposing twice is faster than gathering single floats.
+        by_word = scratch.get("windows", n + 1, block.nO)
+        by_word[:n] = vectors[0, :, :n].T
+        by_word[n] = 0
+        Y[...] = by_word.take(words.of_column, axis=0).transpose(0, 2, 1)
+        return words
+
+    def backward(
+        self, tile: Tile, words: Words, dY: Array, gradient: Array, scratch: Buffers
+    ) -> TableGradients:
+        """Write `gradient_size` values for `add_gradient`, and return the tables' share."""
+        xp, block, n = self.xp, self.block, len(words.values)
+        by_column = scratch.get("Z", *words.of_column.shape, block.nO)
+        by_column[...] = dY.transpose(0, 2, 1)
+        by_word = scratch.get("windows", n + 1, block.nO)
+        by_word.fill(0)
+        self.ops.scatter_add(by_word, words.of_column.ravel(), by_column.reshape(-1, block.nO))
+        dX = scratch.get("words", *words.activation.X.shape)
+        dX.fill(0)
+        d_vectors = scratch.get("Y", 1, block.nO, dX.shape[-1])
+        d_vectors[0, :, :n] = by_word[:n].T
+        d_vectors[0, :, n:] = 0
+        block.backward(d_vectors, words.activation, dX, gradient[: block.gradient_size], scratch)
+        if self.mask is not None:
+            dX *= self.mask
+        d_parts = [dX[0, features, :n] for _, features in self.parts]
+        if self.nodes.static is not None:
+            # Stock's backward pass gives unknown words the table's last vector, not zeros.
+            V = self._vectors(tile, words, unknown="last")
+            xp.matmul(d_parts[-1], V, out=gradient[block.gradient_size :].reshape(-1, V.shape[1]))
+        return [
+            (table, rows, d_part.T.copy())
+            for (table, _), rows, d_part in zip(self.nodes.tables, words.rows, d_parts)
+        ]
+
+    def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
+        size = self.block.gradient_size
+        self.block.add_gradient(gradient[:size], gradients)
+        if (static := self.nodes.static) is not None:
+            gradients.add(static, "W", gradient[size:].reshape(static.get_dim("nO"), -1))
+
+    def _find_words(self, tile: Tile, phases: int) -> Words:
+        values = tile.read(self.attrs)
+        # One 64-bit key for all attributes is as safe as spaCy's one for all of a string.
+        keys = scramble(values + self.mixers) @ self.mixers
+        order = keys.argsort()
+        is_new = numpy.ones(len(keys), dtype="bool")
+        is_new[1:] = keys[order[1:]] != keys[order[:-1]]
+        examples = order[is_new]
+        of_column = numpy.full(tile.width, len(examples), dtype="int32")
+        of_column[tile.is_token.nonzero()[0][order]] = is_new.cumsum() - 1
+        by_phase = of_column.reshape(-1, phases).T.copy()
+        return Words(values[examples], examples, self.xp.asarray(by_phase))
+
+    def _vectors(self, tile: Tile, words: Words, **options: Any) -> Array:
+        def strings() -> list[str]:
+            texts = tile.words()
+            return [texts[i] for i in words.examples.tolist()]
+
+        keys = numpy.ascontiguousarray(words.values[:, self.attrs.index(self.nodes.vector_attr)])
+        return self.xp.asarray(lookup(self.nodes.vocab.vectors, keys, strings, **options))

@@ -1,0 +1,1 @@
+"""Use a trained pipeline: classify, apply, evaluate, explain and export."""

@@ -1,0 +1,138 @@
+"""Copy a saved pipeline so that it loads where the plugin is not installed."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import srsly
+from spacy.pipeline import TextCategorizer
+from thinc.api import Config
+
+from ..atomic import replace_folder, writing
+from ..config.files import load_config
+from ..corpus.long_docs import CFG_KEY, LongDocs
+from ..errors import ConfigError
+from ..messages import warn
+from ..vectors.access import find_pipeline
+from .load import load_bounded
+
+_PREFIX = "spacy-membound."
+_STOCK_LOGGER = {"@loggers": "spacy.ConsoleLogger.v1", "progress_bar": False}
+
+
+def export_pipeline(
+    model: str | Path, path: Path, *, force: bool = False, max_memory: str | None = None
+) -> list[str]:
+    """Write `model` to `path` with the same weights and a config that names nothing of ours.
+    Returns the config blocks that were changed.
+
+    A pipeline whose predictions would change is refused. With `force`, one that truncates or
+    windows its documents is exported all the same, and will read them whole.
+    """
+    folder = find_pipeline(model)
+    _check_destination(folder, path)
+    config = load_config(folder / "config.cfg")
+    package = (
+        f"To ship it as it is, run: python -m spacy package {folder} OUTPUT_FOLDER\n"
+        "That package installs the plugin with it."
+    )
+    needed = [
+        f"{name} ({place})"
+        for place, name, _ in _our_blocks(config)
+        if place.startswith("components.")
+    ]
+    if needed:
+        raise ConfigError(f"{folder} can't run without the plugin: it uses {needed[0]}.", package)
+    nlp = load_bounded(model, max_memory=max_memory)
+    cutting = {
+        name: policy
+        for name, pipe in nlp.components
+        if isinstance(pipe, TextCategorizer) and not (policy := LongDocs.of(pipe)).whole
+    }
+    for policy in cutting.values():
+        change = (
+            f'{folder} has long_docs = "{policy.long_docs}". Without the plugin, documents of '
+            f"over {policy.max_tokens:,} tokens are read whole, and get other predictions."
+        )
+        if not force:
+            raise ConfigError(change, f"{package} To export it anyway, add --force.")
+        warn(f"{change}\n  {package.splitlines()[0]}")
+    changed = _remove_plugin(config)
+    meta = srsly.read_json(folder / "meta.json")
+    if "requirements" in meta:
+        meta["requirements"] = [line for line in meta["requirements"] if not _is_plugin(line)]
+    with writing(path), replace_folder(path, keep_others=True) as draft:
+        _copy_files(folder, draft)
+        config.to_disk(draft / "config.cfg", interpolate=False)
+        srsly.write_json(draft / "meta.json", meta)
+        for name in cutting:
+            settings = srsly.read_json(draft / name / "cfg")
+            del settings[CFG_KEY]
+            srsly.write_json(draft / name / "cfg", settings)
+    return changed
+
+
+def _check_destination(folder: Path, path: Path) -> None:
+    if path.resolve().is_relative_to(folder.resolve()):
+        raise ConfigError(
+            f"{path} is the pipeline itself, or inside it.", "Export to another folder."
+        )
+
+
+def _copy_files(folder: Path, destination: Path) -> None:
+    """Never links: stock saves in place, so saving the export would overwrite the original."""
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            (destination / entry.name).mkdir()
+            _copy_files(entry, destination / entry.name)
+        else:
+            shutil.copyfile(entry, destination / entry.name)
+
+
+def _is_plugin(requirement: str) -> bool:
+    return requirement.lower().replace("_", "-").startswith("spacy-membound")
+
+
+def _our_blocks(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str, dict]]:
+    """Each block that calls a function of ours: its dotted place, the name, and its parent."""
+    for key, block in list(section.items()):
+        if isinstance(block, dict):
+            names = [str(value) for field, value in block.items() if field.startswith("@")]
+            if names and names[0].startswith(_PREFIX):
+                yield prefix + key, names[0], section
+            else:
+                yield from _our_blocks(block, f"{prefix}{key}.")
+
+
+def _remove_plugin(config: Config) -> list[str]:
+    changed = []
+    for place, _, parent in _our_blocks(config):
+        key = place.rpartition(".")[2]
+        parent[key] = _stock_block(parent[key])
+        changed.append(place)
+    weights = config["training"].get("score_weights", {})
+    if "cats_accuracy" in weights:
+        # Stock has no such score. For exclusive labels, its micro F is the same number.
+        weight = weights.pop("cats_accuracy") or 0
+        weights["cats_micro_f"] = (weights.get("cats_micro_f") or 0) + weight
+        changed.append("training.score_weights")
+    return changed
+
+
+def _stock_block(block: dict[str, Any]) -> dict[str, Any] | None:
+    """The nearest thing in stock, so that the exported config can still be trained."""
+    if "@readers" in block:
+        kept = {key: block[key] for key in block if key in ("path", "limit", "augmenter")}
+        defaults = {"gold_preproc": False, "max_length": 0, "limit": 0, "augmenter": None}
+        return {"@readers": "spacy.Corpus.v1", **defaults, **kept}
+    if "@batchers" in block:
+        by_tokens = "batch_by_tokens" in block["@batchers"]
+        return {
+            "@batchers": "spacy.batch_by_words.v1",
+            "size": block.get("size", 1000) if by_tokens else 1000,
+            "tolerance": 0.2,
+            "discard_oversize": False,
+            "get_length": None,
+        }
+    return dict(_STOCK_LOGGER) if "@loggers" in block else None

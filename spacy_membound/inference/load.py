@@ -1,0 +1,71 @@
+"""Load any saved pipeline as a bounded one."""
+
+from importlib import import_module
+from pathlib import Path
+
+from catalogue import RegistryError
+from confection import ConfigValidationError
+from spacy.language import Language
+from spacy.util import get_model_meta, is_package, load_model_from_config
+
+from ..config.files import load_config
+from ..errors import BudgetError, ConfigError
+from ..pipeline.budget_block import ensure_bounded
+from ..pipeline.saving_weights import count_weight_bytes
+from ..pipeline.state import state_of
+from ..units import format_bytes
+from ..vectors.access import describe, find_pipeline
+from ..vectors.files import reading
+
+
+def load_bounded(model: str | Path, *, max_memory: str | None = None) -> Language:
+    """`spacy.load(model)` within a budget, whether or not it was trained with the plugin.
+    `max_memory` defaults to the budget that it was saved with, and otherwise to "auto"."""
+    folder = find_pipeline(model)
+    if isinstance(model, str) and folder != Path(model) and is_package(model):
+        import_module(model)  # It registers the functions that it was packaged with.
+    try:
+        with reading(folder / "meta.json"):
+            meta = get_model_meta(folder)
+        config = ensure_bounded(load_config(folder / "config.cfg"), max_memory)
+        nlp = load_model_from_config(config, meta=meta)
+    except (ConfigValidationError, RegistryError, ImportError) as error:
+        raise _explain(folder, error) from error
+    except ValueError as error:
+        if "[E002]" not in str(error):
+            raise
+        raise _explain(folder, error) from error
+    _check_fit(nlp, folder)
+    bounded = nlp.config["nlp"]
+    with reading(folder):
+        nlp.from_disk(folder)
+    # `from_disk` has put back the saved config, without the callback or with another budget.
+    nlp.config["nlp"] = bounded
+    return nlp
+
+
+def _explain(folder: Path, error: Exception) -> ConfigError:
+    cause = "\n".join(str(error).strip().splitlines()[:6]).split("Available ")[0].strip()
+    return ConfigError(
+        f"{folder / 'config.cfg'} can't be used: {cause}",
+        "If it names your own functions or components, pass their file with --code, "
+        "or install the package that has them.",
+    )
+
+
+def _check_fit(nlp: Language, folder: Path) -> None:
+    budget = state_of(nlp).budget
+    if budget.max_gpu_memory is not None:
+        return
+    files = [path for name in nlp.component_names if (path := folder / name / "model").is_file()]
+    room = budget.headroom() - describe(folder).index_bytes
+    if sum(path.stat().st_size for path in files) <= room:
+        return
+    weights = sum(map(count_weight_bytes, files))
+    if weights > room:
+        raise BudgetError(
+            f"{folder} has {format_bytes(weights)} of weights, and this process holds "
+            f"{format_bytes(budget.max_memory - room)} beside them, "
+            f"but max_memory is {format_bytes(budget.max_memory)}.",
+            "Raise max_memory (--max-memory) above their sum, with some room for the documents.",
+        )

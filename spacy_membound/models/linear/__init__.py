@@ -1,0 +1,1 @@
+"""The linear model: n-gram features, their weights and their update rule."""

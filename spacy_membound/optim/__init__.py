@@ -1,0 +1,1 @@
+"""Sparse gradients and Adam, with the buffers and threads that they run on."""

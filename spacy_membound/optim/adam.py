@@ -1,0 +1,212 @@
+"""thinc's Adam step, in cache-sized blocks on all threads, from sparse gradients."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+from thinc.api import Model, Optimizer
+
+from ..compat.graph import layer_kind
+from ..compat.params import has_proxy, pop_array_gradient
+from .buffers import Shelf
+from .gradients import held_gradient
+from .sums import Sum, as_table
+from .threads import run_in_order, single_threaded_blas
+
+# Floats in a block. Larger ones leave the cache; with smaller ones, threads wait for the GIL.
+BLOCK = 2**17
+# The moments of an unused row decay into denormal numbers and stay there, and arithmetic on
+# those is many times slower. Every so many steps, moments too small to matter become zero.
+FLUSH_STEPS = 64
+
+_SCRATCH = Shelf()
+
+
+def finish_update(model: Model, optimizer: Optimizer, *, threads: int = 1) -> None:
+    """`model.finish_update(optimizer)`, with the same result and the same optimizer state.
+
+    Adam on the CPU needs no dense gradient for a table; any other optimizer is simply called.
+    A node's "sparse_step" attribute replaces the optimizer's rule for its row gradients. It is
+    called as (node, param, rows, values, optimizer), with distinct ascending rows on the host.
+    """
+    nodes = list(model.walk())
+    if any(has_proxy(node) for node in nodes):
+        model.finish_update(optimizer)
+        return
+    for node in nodes:
+        for shim in node.shims:
+            shim.finish_update(optimizer)
+    steps = []
+    with single_threaded_blas():
+        for node in nodes:
+            for param in node.grad_names:
+                total = held_gradient(node, param)
+                if (dense := pop_array_gradient(node, param)) is not None:
+                    total.absorb_dense(dense)
+                if total.is_table and "sparse_step" in node.attrs:
+                    _sparse_step(node, param, total, optimizer)
+                elif _is_plain_adam(optimizer, node.get_param(param)):
+                    steps.append(_AdamStep(node, param, total, optimizer))
+                else:
+                    weights, _ = optimizer(
+                        (node.id, param), node.get_param(param), total.pop_dense()
+                    )
+                    node.set_param(param, weights)
+                total.clear()
+        shares = _share_out(steps, threads)
+        run_in_order(_run_blocks, shares, lambda _: None, threads=min(threads, len(shares)))
+
+
+def live_length(node: Model, param: str) -> int:
+    """How many rows at the start of a parameter can ever get a gradient."""
+    length = len(node.get_param(param))
+    if param == "W" and layer_kind(node) == "sparselinear" and node.attrs["v1_indexing"]:
+        return min(length, node.get_dim("length") + node.get_dim("nO") - 1)
+    return length
+
+
+def _is_plain_adam(optimizer: Optimizer, weights: Any) -> bool:
+    return (
+        type(optimizer) is Optimizer
+        and not optimizer.use_radam
+        and optimizer.b1 > 0
+        and optimizer.b2 > 0
+        and type(weights) is numpy.ndarray
+        and weights.dtype == numpy.float32
+        and weights.flags.c_contiguous
+        and weights.size > 0
+    )
+
+
+def _sparse_step(node: Model, param: str, total: Sum, optimizer: Optimizer) -> None:
+    if total.dense is not None:
+        # Someone has looked at the gradient. That must not change the rule.
+        dense = total.pop_dense()
+        rows = node.ops.xp.flatnonzero(dense.reshape(len(dense), -1).any(axis=1))
+        total.add_rows(node.ops.to_numpy(rows), dense[rows])
+    if (merged := total.rows()) is not None:
+        node.attrs["sparse_step"](node, param, *merged, optimizer)
+
+
+class _AdamStep:
+    """One parameter's step. Creating it does all that can allocate; `run` does a block of it."""
+
+    def __init__(self, node: Model, param: str, total: Sum, optimizer: Optimizer) -> None:
+        key = (node.id, param)
+        weights: Any = node.get_param(param)
+        length = live_length(node, param)
+        self.size = weights[:length].size
+        self.weights = weights.reshape(-1)
+        # Full-sized, as thinc expects. Pages of zeros that are never written take no memory.
+        self.mom1 = _state(optimizer.mom1, key, (weights.size,))
+        self.mom2 = _state(optimizer.mom2, key, (weights.size,))
+        self.averages = None
+        if optimizer.averages is not None:
+            self.averages = _state(optimizer.averages, key, weights.shape).reshape(-1)
+
+        self.index = None
+        if optimizer.L2 != 0 and not optimizer.L2_is_weight_decay:
+            gradient = total.to_dense(length)[:length]
+            gradient += optimizer.L2 * weights[:length]
+        elif total.dense is not None:
+            gradient = total.to_dense(length)[:length]
+        elif (merged := total.rows()) is not None:
+            self.index, gradient = merged
+        else:
+            gradient = None
+        self.shape = weights.shape
+        self.gradient = gradient
+        self.scale = 1.0
+        if gradient is not None and optimizer.grad_clip:
+            norm = numpy.linalg.norm(gradient)
+            if norm >= optimizer.grad_clip:
+                self.scale = float(optimizer.grad_clip / norm)
+
+        optimizer.nr_update[key] += 1
+        self.t = t = optimizer.nr_update[key]
+        # thinc's kernel takes these as float32, and 1 - b2 is sensitive to that.
+        self.b1, self.b2 = float(numpy.float32(optimizer.b1)), float(numpy.float32(optimizer.b2))
+        self.eps = float(optimizer.eps)
+        rate = float(optimizer.learn_rate)
+        self.rate = rate * (1.0 - optimizer.b2**t) ** 0.5 / (1.0 - optimizer.b1**t)
+        self.decay = rate * optimizer.L2 if optimizer.L2_is_weight_decay else 0.0
+
+    def blocks(self) -> Iterator[tuple[int, int]]:
+        """Ranges of the flat weights. Each holds whole rows, or lies within one column."""
+        if self.index is None:
+            run, step = self.size, BLOCK
+        else:
+            table = as_table(self.weights.reshape(self.shape), self.gradient)
+            by_column = table.ndim > len(self.shape)
+            row = 1 if by_column else table[0].size
+            run, step = len(table) if by_column else self.size, max(BLOCK // row, 1) * row
+        for first in range(0, self.size, run):
+            for start in range(first, first + run, step):
+                yield start, min(start + step, first + run)
+
+    def run(self, start: int, stop: int, scratch: Any) -> None:
+        w, m, v = self.weights[start:stop], self.mom1[start:stop], self.mom2[start:stop]
+        m *= self.b1
+        v *= self.b2
+        if self.index is not None:
+            rows, g = self._rows_within(start, stop)
+            g = g * self.scale
+            m.reshape(-1, *g.shape[1:])[rows] += (1 - self.b1) * g
+            v.reshape(-1, *g.shape[1:])[rows] += (1 - self.b2) * (g * g)
+        elif self.gradient is not None:
+            g = self.gradient.reshape(-1)[start:stop]
+            m += numpy.multiply(g, self.scale * (1 - self.b1), out=scratch)
+            numpy.multiply(g, self.scale * (1 - self.b2) ** 0.5, out=scratch)
+            v += numpy.square(scratch, out=scratch)
+        if self.t % FLUSH_STEPS == 0:
+            m[numpy.abs(m, out=scratch) < self.eps * 1e-12] = 0
+            v[v < (self.eps * 1e-7) ** 2] = 0
+        numpy.sqrt(v, out=scratch)
+        scratch += self.eps
+        numpy.divide(m, scratch, out=scratch)
+        scratch *= self.rate
+        w -= scratch
+        if self.decay:
+            w -= numpy.multiply(w, self.decay, out=scratch)
+        if self.averages is not None:
+            average = self.averages[start:stop]
+            numpy.subtract(average, w, out=scratch)
+            scratch *= 1 - min((1.0 + self.t) / (10.0 + self.t), 0.9999)
+            average -= scratch
+
+    def _rows_within(self, start: int, stop: int) -> tuple[Any, Any]:
+        index: Any = self.index
+        values: Any = self.gradient
+        if values.ndim > len(self.shape):
+            column, first = divmod(start, self.size // values.shape[1])
+            values, last = values[:, column], first + stop - start
+        else:
+            first, last = start // values[0].size, stop // values[0].size
+        low, high = index.searchsorted((first, last))
+        return index[low:high] - first, values[low:high]
+
+
+def _state(states: dict, key: tuple[int, str], shape: tuple[int, ...]) -> Any:
+    if key not in states:
+        states[key] = numpy.zeros(shape, dtype="float32")
+    return states[key]
+
+
+def _share_out(steps: list[_AdamStep], threads: int) -> list[list[tuple[_AdamStep, int, int]]]:
+    """The blocks, dealt into one list per thread. No block's result depends on another's."""
+    n_shares = max(1, min(threads, sum(step.size for step in steps) // BLOCK))
+    shares: list[list[tuple[_AdamStep, int, int]]] = [[] for _ in range(n_shares)]
+    loads = [0] * n_shares
+    for step in steps:
+        for start, stop in step.blocks():
+            lightest = loads.index(min(loads))
+            shares[lightest].append((step, start, stop))
+            loads[lightest] += stop - start
+    return shares
+
+
+def _run_blocks(blocks: list[tuple[_AdamStep, int, int]]) -> None:
+    buffers = _SCRATCH.take(numpy)
+    for step, start, stop in blocks:
+        step.run(start, stop, buffers.get("scratch", stop - start))
+    _SCRATCH.give(buffers)

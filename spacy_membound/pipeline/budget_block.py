@@ -1,0 +1,44 @@
+"""Finding or setting a config's budget."""
+
+from typing import Any
+
+from thinc.api import Config
+
+from ..errors import ConfigError
+from ..units import parse_bytes
+
+CALLBACK = "spacy-membound.bound_memory.v1"
+UNTRAINED_BEST = (
+    "`spacy train` doesn't evaluate at the end, so model-best would be the untrained model.\n"
+    "  Lower training.eval_frequency, or use `spacy membound train`, which does."
+)
+# The second serves configs that have a callback of their own in the first.
+_SLOTS = ("after_creation", "after_pipeline_creation")
+
+
+def callback_block(config: Config) -> dict[str, Any] | None:
+    """The block that names `bound_memory.v1`, if there is one."""
+    for slot in _SLOTS:
+        block = config["nlp"].get(slot)
+        if isinstance(block, dict) and block.get("@callbacks") == CALLBACK:
+            return block
+    return None
+
+
+def ensure_bounded(config: Config, max_memory: str | None = None) -> Config:
+    """A copy of `config` with `bound_memory.v1`, and with `max_memory` if that is given."""
+    if max_memory not in (None, "auto"):
+        parse_bytes(max_memory, setting="--max-memory")
+    config = config.copy()
+    block = callback_block(config)
+    if block is None:
+        free = [slot for slot in _SLOTS if not config["nlp"].get(slot)]
+        if not free:
+            raise ConfigError(
+                "The config uses both nlp.after_creation and nlp.after_pipeline_creation.",
+                f"Join those two callbacks into one, to make room for {CALLBACK}.",
+            )
+        block = config["nlp"][free[0]] = {"@callbacks": CALLBACK, "max_memory": "auto"}
+    if max_memory is not None:
+        block["max_memory"] = max_memory
+    return config

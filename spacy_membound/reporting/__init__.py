@@ -1,0 +1,1 @@
+"""The log, the logger and the report."""

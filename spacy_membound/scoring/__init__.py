@@ -1,0 +1,1 @@
+"""Streaming metrics, calibration and thresholds."""

@@ -1,0 +1,1 @@
+"""Text to token arrays: the tokenizer, word attributes, and Docs at the edge."""

@@ -1,0 +1,1 @@
+"""Static vectors on disk."""

@@ -1,0 +1,3 @@
+from tests.distributed.conftest import data
+
+__all__ = ["data"]
