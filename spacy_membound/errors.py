@@ -31,3 +31,7 @@ def invalid_config(error: Exception, name: str = "The config") -> ConfigError:
 
 class SaveError(MemboundError, OSError):
     """A result can't be written."""
+
+
+class DivergedError(MemboundError, ArithmeticError):
+    """A loss or a score is not a finite number."""

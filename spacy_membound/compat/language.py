@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 from numpy.typing import NDArray
+from spacy.attrs import intify_attr
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.training import Example
@@ -75,3 +76,15 @@ def forget_batch(encoder: Any) -> None:
     """Drop the activations that an encoder's listeners hold until the next batch replaces them."""
     for listener in getattr(encoder, "listeners", ()):
         listener._batch_id = listener._outputs = listener._backprop = None
+
+
+def attributes_read(model: Model) -> set[int | None] | None:
+    """The token attributes that a model asks its `Doc`s for, beside their text. None if it has a
+    layer that is neither spaCy's nor thinc's, which may read anything."""
+    names = []
+    for node in model.walk():
+        if getattr(node._func, "__module__", "").partition(".")[0] not in ("spacy", "thinc"):
+            return None
+        names += node.attrs.get("columns", [])
+        names += [node.attrs["attr"]] if "attr" in node.attrs else []
+    return set(map(intify_attr, names))
