@@ -17,10 +17,11 @@ def adapt_config(
 ) -> None:
     """Make your config a bounded one, with the same model and the same batches."""
     from ..config.adapt import adapt
-    from ..config.files import write_config
+    from ..config.files import load_config, set_reader_options, write_config
 
     o.set_up(code, gpu_id)
-    adapted = adapt(o.read_config(config_path, ctx.args), max_memory)
+    adapted = adapt(load_config(config_path, o.overrides(ctx)), max_memory)
+    set_reader_options(adapted.config, o.reader_flags(ctx))
     write_config(adapted.config, output, force=force)
     say("\n  ".join([f"Wrote {output}. Changed:", *(adapted.changes or ["nothing"])]))
     for warning in adapted.warnings:

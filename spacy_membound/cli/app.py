@@ -10,19 +10,23 @@ from spacy.cli import app
 
 from ..errors import MemboundError
 from ..messages import fail
+from .options import with_reader_flags
 
-# Each is a function of that name, in a module of that name. True: it takes dotted overrides.
+# Each is a function of that name, in a module of that name. A command with "config" takes
+# dotted overrides, and one with "data" takes the reader's flags.
 COMMANDS = {
-    "init_config": False,
-    "adapt_config": True,
-    "prepare": True,
-    "plan": True,
-    "train": True,
-    "evaluate": False,
-    "apply": False,
-    "export": False,
-    "crossval": True,
-    "report": False,
+    "init_config": ("data",),
+    "adapt_config": ("config", "data"),
+    "prepare": ("config", "data"),
+    "plan": ("config", "data"),
+    "train": ("config", "data"),
+    "tune": ("data",),
+    "evaluate": ("data",),
+    "apply": ("data",),
+    "explain": ("data",),
+    "export": (),
+    "crossval": ("config", "data"),
+    "report": (),
 }
 
 membound = typer.Typer(
@@ -31,13 +35,15 @@ membound = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-for _name, _overrides in COMMANDS.items():
+for _name, _takes in COMMANDS.items():
     if find_spec(f"{__package__}.{_name}") is None:
         continue
+    _command = getattr(import_module(f"{__package__}.{_name}"), _name)
+    _open = "config" in _takes
     membound.command(
         _name.replace("_", "-"),
-        context_settings={"allow_extra_args": _overrides, "ignore_unknown_options": _overrides},
-    )(getattr(import_module(f"{__package__}.{_name}"), _name))
+        context_settings={"allow_extra_args": _open, "ignore_unknown_options": _open},
+    )(with_reader_flags(_command) if "data" in _takes else _command)
 app.add_typer(membound)
 
 _show_traceback = sys.excepthook

@@ -24,13 +24,6 @@ def init_config(
     ] = 0.0,
     long_docs: Annotated[str, typer.Option(help='"whole", "truncate" or "window"')] = "whole",
     max_tokens: Annotated[int | None, typer.Option(help="Length of an excerpt or window")] = None,
-    text_field: o.TextField = None,
-    label_field: o.LabelField = None,
-    id_field: o.IdField = None,
-    group_field: o.GroupField = None,
-    encoding: o.Encoding = None,
-    delimiter: o.Delimiter = None,
-    label_delimiter: o.LabelDelimiter = None,
     force: o.Force = False,
 ) -> None:
     """Write a config that is ready to train."""

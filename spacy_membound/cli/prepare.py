@@ -49,7 +49,7 @@ def prepare(
     if output is not None and output.is_dir():
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as manifest.json.")
     o.set_up(code, gpu_id)
-    nlp = build_nlp(o.read_config(config_path, ctx.args))
+    nlp = build_nlp(o.read_config(config_path, ctx))
     budget = state_of(nlp).budget
     if budget.headroom() < 0:
         raise BudgetError(

@@ -8,6 +8,7 @@ from spacy import util
 from spacy.language import DEFAULT_CONFIG
 from thinc.api import Config, ConfigValidationError
 
+from ..corpus.roles import READER, reader_block
 from ..errors import ConfigError, invalid_config
 
 LOGGER = "spacy-membound.MemoryLogger.v1"
@@ -34,6 +35,23 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
 def fill_defaults(config: Config) -> Config:
     """`config` with the settings that it leaves out, or that its spaCy didn't have yet."""
     return Config(DEFAULT_CONFIG, section_order=util.CONFIG_SECTION_ORDER).merge(config)
+
+
+def set_reader_options(config: Config, options: dict[str, str]) -> None:
+    """Give `options` to the training and the dev reader of a config that isn't interpolated."""
+    if not options:
+        return
+    roles = {f"{role}_corpus": f"corpora.{role}" for role in ("train", "dev")}
+    named = Config({**config, "training": {**roles, **config.get("training", {})}})
+    blocks = [block for role in ("train", "dev") if (block := reader_block(named, role))]
+    if not blocks:
+        raise ConfigError(
+            f"--{next(iter(options)).replace('_', '-')} is for {READER}, "
+            "which the config doesn't use.",
+            "Run adapt-config on it first, or leave the option out.",
+        )
+    for block in blocks:
+        block.update(options)
 
 
 def format_config(config: Config) -> str:

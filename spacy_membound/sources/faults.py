@@ -59,7 +59,8 @@ class Faults:
     """Counts every bad record and lists the first few, in bounded memory.
 
     `notes` are what was guessed or left unread; `tallies` count records that were treated in
-    some special way. `len()` is the number of bad records.
+    some special way. `len()` is the number of bad records. `fields` are the options that name
+    what was read, such as {"text_field": "title,body"}; of several files, the first's.
     """
 
     def __init__(self) -> None:
@@ -67,6 +68,7 @@ class Faults:
         self.counts: Counter[str] = Counter()
         self.notes: list[str] = []
         self.tallies: Counter[str] = Counter()
+        self.fields: dict[str, str] = {}
 
     def __len__(self) -> int:
         return self.counts.total()
@@ -110,6 +112,7 @@ class Faults:
             "counts": dict(self.counts),
             "notes": list(self.notes),
             "tallies": dict(self.tallies),
+            "fields": dict(self.fields),
         }
 
     @classmethod
@@ -119,6 +122,7 @@ class Faults:
         faults.counts.update(data["counts"])
         faults.notes = list(data["notes"])
         faults.tallies.update(data["tallies"])
+        faults.fields = dict(data.get("fields", {}))
         return faults
 
     def _kinds(self) -> str:

@@ -1,5 +1,6 @@
 """What every input format is read into, and the options that steer the reading."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +11,7 @@ from ..errors import ConfigError
 class ReadOptions:
     """How to read a user's files. A field left at None is found from the file."""
 
+    # One column, or several separated by commas, whose texts are joined.
     text_field: str | None = None
     # One column, or several separated by commas when each label has a 0/1 column.
     label_field: str | None = None
@@ -19,6 +21,10 @@ class ReadOptions:
     delimiter: str | None = None
     label_delimiter: str | None = None
     on_error: Literal["stop", "skip"] = "stop"
+    quote: str | None = None
+    sheet: str | None = None
+    # An earlier read's `Faults.fields`. They stand in for unset options where a file has them.
+    preferred: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if self.on_error not in ("stop", "skip"):

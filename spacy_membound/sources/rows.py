@@ -47,6 +47,10 @@ class RowReader:
 
     def record(self, row: Mapping[str, Any], columns: Columns, number: int) -> Record | None:
         """None for a record that its annotator set aside. Raises BadRecord."""
+        if not self.source.faults.fields:
+            label = columns.label or "".join(f"{name}," for name in columns.flags)
+            fields = {"text_field": columns.text, "label_field": label, "id_field": columns.id}
+            self.source.faults.fields = {key: name for key, name in fields.items() if name}
         text = row[columns.text]
         if type(text) in (int, float) and not is_missing(text):
             text = str(text)
