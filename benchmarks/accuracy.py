@@ -17,7 +17,7 @@ from typing import Any
 from spacy_membound.config.init_config import build_config
 from spacy_membound.units import format_bytes
 
-from .accuracy_data import TASKS, find_reviews, write_task
+from .accuracy_data import TASKS, find_corpus, write_task
 from .commands import cold_cache, edit_config, spacy_command
 from .measure import ROOT, Measured, measure, print_table, save_result, work_dir
 
@@ -104,7 +104,7 @@ def parse_args() -> argparse.Namespace:
     if args.quick:
         args.tasks, args.seeds, args.seconds = ["era"], 1, 1
     if "movie_reviews" in args.tasks:
-        find_reviews(args.nltk_data)
+        find_corpus("movie_reviews", args.nltk_data)
     return args
 
 

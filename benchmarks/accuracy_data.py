@@ -1,8 +1,14 @@
-"""The two tasks of accuracy.py, as train, dev and test JSONL files.
+"""Real classification tasks, as train, dev and test records. All but era come from nltk_data.
 
 era: the demo's State of the Union addresses, split by president.
-movie_reviews: the Sentiment Polarity Dataset 2.0, by Bo Pang and Lillian Lee ("A Sentimental
-Education", ACL 2004), as distributed in nltk_data.
+movie_reviews: the Sentiment Polarity Dataset 2.0, by Bo Pang and Lillian Lee (ACL 2004).
+sentence_polarity: the Sentence Polarity Dataset 1.0, by Bo Pang and Lillian Lee (ACL 2005).
+qc: TREC questions in six coarse classes, labelled by Xin Li and Dan Roth (COLING 2002).
+reuters: Reuters-21578, Distribution 1.0, in the ApteMod split. It is multilabel.
+udhr: snippets of the Universal Declaration of Human Rights, in 29 languages.
+
+A record has "id", "text", and "label" or, in reuters, a list of "labels". The seed chooses the
+dev set. Except in era, every seed has the same test set, which no seed trains or tunes on.
 """
 
 import random
@@ -13,41 +19,109 @@ import srsly
 
 from scripts.demo_data import split_addresses
 
-TASKS = ("era", "movie_reviews")
-Splits = dict[str, list[dict[str, Any]]]
+TASKS = ("era", "movie_reviews", "sentence_polarity", "qc", "reuters", "udhr")
+MULTILABEL = ("reuters",)
+Records = list[dict[str, Any]]
+Splits = dict[str, Records]
+
+_SNIPPET_WORDS = 6
+_LANGUAGES = [
+    *("Afrikaans", "Albanian_Shqip", "Asturian_Bable", "Basque_Euskara", "Breton"),
+    *("Catalan_Catala", "Danish_Dansk", "Dutch_Nederlands", "English", "Estonian_Eesti"),
+    *("Faroese", "Finnish_Suomi", "French_Francais", "Frisian", "Galician_Galego"),
+    *("German_Deutsch", "Hungarian_Magyar", "Icelandic_Yslenska", "Indonesian"),
+    *("IrishGaelic_Gaeilge", "Italian_Italiano", "Latin_Latina", "Norwegian_Norsk-Bokmal"),
+    *("Portuguese_Portugues", "Spanish_Espanol", "Swahili_Kiswahili", "Swedish_Svenska"),
+    *("Filipino_Tagalog", "Welsh_Cymraeg"),
+]
 
 
-def find_reviews(folder: Path | None) -> Path:
-    """`folder` is nltk_data, or its movie_reviews folder."""
-    for path in () if folder is None else (folder, folder / "corpora" / "movie_reviews"):
-        if (path / "pos").is_dir():
+def find_corpus(name: str, nltk_data: Path | None) -> Path:
+    """`nltk_data` is that folder, or the corpus's own."""
+    for path in () if nltk_data is None else (nltk_data / "corpora" / name, nltk_data):
+        if path.name == name and path.is_dir():
             return path
     raise SystemExit(
-        "Can't find movie_reviews. Unpack it from nltk_data, then give --nltk-data or set "
-        "$NLTK_DATA. To go without it, give --tasks era."
+        f"Can't find {name}. Unpack it from nltk_data, then give --nltk-data or set $NLTK_DATA."
     )
 
 
-def split_reviews(folder: Path, seed: int) -> Splits:
-    """1,200, 400 and 400 reviews. Every seed has the same test set."""
-    records = [
-        {"text": path.read_text(encoding="utf8"), "label": label}
+def read_movie_reviews(folder: Path) -> Records:
+    """All 2,000, for cross-validation."""
+    return [
+        {"id": f"{label}/{path.stem}", "text": path.read_text(encoding="utf8"), "label": label}
         for label in ("neg", "pos")
         for path in sorted((folder / label).iterdir())
     ]
-    random.Random(0).shuffle(records)
-    fifth = len(records) // 5
-    rest, test = records[:-fifth], records[-fifth:]
-    random.Random(seed).shuffle(rest)
-    return {"train": rest[fifth:], "dev": rest[:fifth], "test": test}
 
 
-def write_task(task: str, seed: int, folder: Path, *, nltk_data: Path | None, quick: bool) -> None:
+def _read_sentences(folder: Path) -> Records:
+    return [
+        {"id": f"{label}/{i}", "text": line.strip(), "label": label}
+        for label in ("neg", "pos")
+        for i, line in enumerate((folder / f"rt-polarity.{label}").read_text("utf8").splitlines())
+    ]
+
+
+def _read_questions(folder: Path, part: str) -> Records:
+    lines = (folder / f"{part}.txt").read_text("latin1").splitlines()
+    return [
+        {"id": f"{part}/{i}", "text": line.split(" ", 1)[1], "label": line.split(":")[0]}
+        for i, line in enumerate(lines)
+    ]
+
+
+def _read_news(folder: Path, part: str) -> Records:
+    rows = map(str.split, (folder / "cats.txt").read_text("ascii").splitlines())
+    return [
+        {"id": name, "text": (folder / name).read_text("latin1"), "labels": labels}
+        for name, *labels in rows
+        if name.startswith(part)
+    ]
+
+
+def _read_snippets(folder: Path) -> Records:
+    records = []
+    for language in _LANGUAGES:
+        words = (folder / f"{language}-Latin1").read_text("latin1").split()
+        for start in range(0, len(words) - _SNIPPET_WORDS, _SNIPPET_WORDS):
+            text = " ".join(words[start : start + _SNIPPET_WORDS])
+            label = language.split("_")[0]
+            records.append({"id": f"{label}/{start}", "text": text, "label": label})
+    return records
+
+
+def load_task(task: str, seed: int, *, nltk_data: Path | None) -> Splits:
+    """qc and reuters keep their published test sets, and a tenth of the rest is dev. The others
+    give a fifth each to dev and test."""
     if task == "era":
-        splits = split_addresses(seed)
+        return split_addresses(seed)
+    folder = find_corpus(task, nltk_data)
+    if task == "qc":
+        rest, test = _read_questions(folder, "train"), _read_questions(folder, "test")
+        n_dev = len(rest) // 10
+    elif task == "reuters":
+        rest, test = _read_news(folder, "training"), _read_news(folder, "test")
+        n_dev = len(rest) // 10
     else:
-        splits = split_reviews(find_reviews(nltk_data), seed)
-    for name, records in splits.items():
+        readers = {
+            "movie_reviews": read_movie_reviews,
+            "sentence_polarity": _read_sentences,
+            "udhr": _read_snippets,
+        }
+        records = readers[task](folder)
+        random.Random(0).shuffle(records)
+        n_dev = len(records) // 5
+        rest, test = records[:-n_dev], records[-n_dev:]
+    random.Random(seed).shuffle(rest)
+    return {"train": rest[n_dev:], "dev": rest[:n_dev], "test": test}
+
+
+def write_task(
+    task: str, seed: int, folder: Path, *, nltk_data: Path | None, quick: bool = False
+) -> None:
+    """As train.jsonl, dev.jsonl and test.jsonl. `quick` keeps a few short records of each."""
+    for name, records in load_task(task, seed, nltk_data=nltk_data).items():
         if quick:
             records = [{**record, "text": record["text"][:4000]} for record in records[:160:4]]
         srsly.write_jsonl(folder / f"{name}.jsonl", records)
