@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy
@@ -14,7 +15,9 @@ from spacy.training import Example, validate_examples
 
 from ..corpus.stored_example import StoredExample
 from ..messages import warn
+from ..scoring.calibration import label_thresholds
 from ..scoring.metrics import Tally
+from ..scoring.mistakes import Verdicts, WorstMistakes, gold_cats
 from ..scoring.scored_examples import ScoredExamples, TokenTally
 from ..tokens.document import DocTokens
 from .corpora import is_exclusive
@@ -33,16 +36,23 @@ def evaluate(
     scorer_cfg: dict[str, Any] | None = None,
     per_component: bool = False,
     score_chunks: ScoreChunks | None = None,
+    threshold: float | None = None,
+    on_verdicts: Callable[[list[Example], Verdicts], None] | None = None,
 ) -> dict[str, Any]:
-    """Stock's scores, plus `cats_accuracy`. `score_chunks` moves the predicting elsewhere."""
+    """Stock's scores, plus `cats_accuracy` and those of `Tally.details` that the config weighs.
+    All the details, of the last classifier, are left in `nlp.membound.evaluation`.
+
+    `score_chunks` moves the predicting elsewhere. `threshold` replaces the classifiers' own.
+    `on_verdicts` is told how the last classifier did on each chunk.
+    """
     state = state_of(nlp)
     layout = state.layout
     options = {key: value for key, value in (scorer_cfg or {}).items() if key != "nlp"}
     textcats = {name: layout.pipes[name] for name in layout.routes}
     custom = {name for name, pipe in textcats.items() if not _has_stock_scorer(pipe, options)}
     share = state.plan.score_bytes // max(len(textcats), 1)
-    tallies = {name: _new_tally(pipe, options, share) for name, pipe in textcats.items()}
-    tokens = TokenTally()
+    tallies = {name: _new_tally(pipe, options, threshold, share) for name, pipe in textcats.items()}
+    tokens, worst = TokenTally(), WorstMistakes()
     kept: list[Example] = []
     n_words = 0
     started = time.perf_counter()
@@ -56,29 +66,33 @@ def evaluate(
             tokens.add(batch)
             for name, tally in tallies.items():
                 truths, known = _gold(batch, textcats[name].labels)
-                tally.add(scores[name], truths, known, lambda i, batch=batch: _cats(batch[i]))  # type: ignore[misc]
+                verdicts = tally.add(scores[name], truths, known, partial(_cats_at, batch))
+            worst.add(batch, verdicts)
+            if on_verdicts:
+                on_verdicts(batch, verdicts)
             if custom or scorer:
                 kept += batch
         speed = n_words / (time.perf_counter() - started)
         replay = ScoredExamples(nlp.vocab, kept, list(tallies.values()))
+        weighed = {"cats_accuracy", *nlp.config["training"].get("score_weights", ())}
         parts: dict[str, Any] = {}
-        if scorer is None:
-            if hasattr(nlp.tokenizer, "score"):
-                parts["tokenizer"] = tokens.scores()
-            for name, tally in tallies.items():
-                own = textcats[name].score(replay, **options) if name in custom else tally.scores()
-                parts[name] = {"cats_accuracy": tally.accuracy(), **own}
-            results = (
-                parts if per_component else {k: v for p in parts.values() for k, v in p.items()}
-            )
-        else:
+        if hasattr(nlp.tokenizer, "score"):
+            parts["tokenizer"] = tokens.scores()
+        for name, tally in tallies.items():
+            details, own = tally.details(), tally.stock_scores()
+            added = {key: details[key] for key in details if key in weighed and key not in own}
+            if name in custom and scorer is None:
+                own = textcats[name].score(replay, **options)
+                details |= own
+            parts[name] = added | own
+            _warn_of_one_class(name, textcats[name], tally)
+        results = {key: value for part in parts.values() for key, value in part.items()}
+        state.evaluation = results | details | {"cats_mistakes": worst.rows, "speed": speed}
+        if scorer is not None:
             results = scorer.score(replay, per_component=per_component)  # type: ignore[arg-type]
-    results["speed"] = speed
-    state.evaluation = dict(results)
-    for name, tally in tallies.items():
-        state.evaluation.update(cats_accuracy=tally.accuracy(), cats_confusion=tally.confusion())
-        _warn_of_one_class(name, textcats[name], tally)
-    return results
+        elif per_component:
+            results = parts
+    return results | {"speed": speed}
 
 
 def score(nlp: Language, batch: Sequence[Example]) -> dict[str, Scores]:
@@ -108,26 +122,29 @@ def _has_stock_scorer(textcat: Any, options: dict[str, Any]) -> bool:
     )
 
 
-def _new_tally(textcat: Any, options: dict[str, Any], max_bytes: int) -> Tally:
-    settings = {**textcat.cfg, **options}
+def _new_tally(
+    textcat: Any, options: dict[str, Any], threshold: float | None, max_bytes: int
+) -> Tally:
+    if threshold is None and not is_exclusive(textcat):
+        threshold = options.get("threshold")
     return Tally(
         textcat.labels,
         exclusive=is_exclusive(textcat),
-        threshold=settings.get("threshold"),
-        positive_label=settings.get("positive_label"),
+        thresholds=label_thresholds(textcat, threshold),
+        positive_label={**textcat.cfg, **options}.get("positive_label"),
         max_bytes=max_bytes,
     )
 
 
-def _cats(example: Example) -> dict[str, float]:
-    return example.cats if isinstance(example, StoredExample) else example.y.cats
+def _cats_at(batch: Sequence[Example], row: int) -> dict[str, float]:
+    return gold_cats(batch[row])
 
 
 def _gold(batch: Sequence[Example], labels: tuple[str, ...]) -> tuple[Any, Any]:
     handles = [eg for eg in batch if isinstance(eg, StoredExample)]
     if len(handles) == len(batch) and all(eg.view is handles[0].view for eg in handles):
         return handles[0].view.store.targets(numpy.array([eg.row for eg in handles]), labels)
-    rows = [[cats.get(label) for label in labels] for cats in map(_cats, batch)]
+    rows = [[cats.get(label) for label in labels] for cats in map(gold_cats, batch)]
     values = numpy.array(rows, dtype=numpy.float32)
     return numpy.nan_to_num(values), ~numpy.isnan(values)
 

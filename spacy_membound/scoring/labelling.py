@@ -9,6 +9,7 @@ from spacy.language import Language
 from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer
 
 from ..errors import ConfigError
+from .calibration import label_thresholds
 
 
 def find_classifiers(nlp: Language, component: str | None = None) -> dict[str, TextCategorizer]:
@@ -45,8 +46,6 @@ class Labeller:
     ) -> None:
         if top_k is not None and top_k < 1:
             raise ConfigError(f"top_k (--top-k) is {top_k}.", "Use 1 or more.")
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise ConfigError(f"threshold (--threshold) is {threshold}.", "Use 0 to 1.")
         classifiers = find_classifiers(nlp, component)
         pipes = classifiers.values()
         kinds = [isinstance(pipe, MultiLabel_TextCategorizer) for pipe in pipes]
@@ -58,10 +57,8 @@ class Labeller:
             )
         self.top_k = top_k
         self.fields = ["label"] * (not all(kinds)) + ["labels"] * any(kinds)
-        sizes = [len(pipe.labels) for pipe in pipes]
-        own = [pipe.cfg.get("threshold", 0.5) if kind else 0.0 for pipe, kind in zip(pipes, kinds)]
-        self._multilabel = numpy.repeat(kinds, sizes)
-        self._thresholds = numpy.repeat(own if threshold is None else [threshold] * len(own), sizes)
+        self._multilabel = numpy.repeat(kinds, [len(pipe.labels) for pipe in pipes])
+        self._thresholds = numpy.concatenate([label_thresholds(pipe, threshold) for pipe in pipes])
 
     def rows(self, scores: NDArray[numpy.float32]) -> Iterator[dict[str, Any]]:
         """For each document, "label" or "labels" (best first), then "cats"."""

@@ -14,6 +14,12 @@ UNKNOWN, NEGATIVE, POSITIVE, FRACTION = range(4)
 CELL = numpy.dtype([("score", "<f4"), ("gold", "u1")])
 
 
+def gold_codes(truths: NDArray[numpy.float32], known: NDArray[numpy.bool_]) -> NDArray[numpy.uint8]:
+    gold = numpy.full(truths.shape, FRACTION, dtype=numpy.uint8)
+    gold[truths == 0], gold[truths == 1], gold[~known] = NEGATIVE, POSITIVE, UNKNOWN
+    return gold
+
+
 class ScoreTable:
     """Filled by rows, and read back by rows or by labels, in about `max_bytes` of memory.
 
