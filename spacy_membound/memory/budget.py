@@ -1,12 +1,15 @@
 """The limits that one run works within."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import ConfigError
 from ..units import MiB, parse_bytes
 from . import limits
-from .measure import active_cupy, gpu_bytes, rss
+from .gpu import active_cupy, gpu_bytes
+from .guard import Guard
+from .measure import rss
 
 # What "auto" takes. The rest is for other programs, the page cache and CUDA's own needs.
 HOST_SHARE = 0.75
@@ -23,6 +26,8 @@ class Budget:
     # The resident bytes that the machine or container allows, and that `ulimit -v` does.
     host_limit: int | None = field(default=None, compare=False)
     mappable: int | None = field(default=None, compare=False)
+    # What happens if the measured peak passes `max_memory` all the same: "warn" or "stop".
+    on_exceed: str = "warn"
 
     @classmethod
     def resolve(
@@ -30,6 +35,7 @@ class Budget:
         max_memory: str | int = "auto",
         max_gpu_memory: str | int = "auto",
         threads: int = 0,
+        on_exceed: str = "warn",
         *,
         root: Path = Path("/"),
     ) -> "Budget":
@@ -40,6 +46,8 @@ class Budget:
                 f"threads is {threads!r}, which is not a number of threads.",
                 "Give a whole number, or 0 for every core that this process may use.",
             )
+        if on_exceed not in ("warn", "stop"):
+            raise ConfigError(f"on_exceed is {on_exceed!r}.", 'Set it to "warn" or "stop".')
         host = limits.host_limit(root)
         mappable = limits.address_space_limit()
         if not threads:
@@ -48,7 +56,13 @@ class Budget:
                 threads = max(1, min(threads, mappable // 4 // limits.THREAD_ADDRESS_SPACE))
         if _is_auto(max_memory):
             max_memory = _share(min(host, _beside_threads(mappable, threads) or host), HOST_SHARE)
-        return cls(parse_bytes(max_memory), _resolve_gpu(max_gpu_memory), threads, host, mappable)
+        gpu = _resolve_gpu(max_gpu_memory)
+        return cls(parse_bytes(max_memory), gpu, threads, host, mappable, on_exceed)
+
+    @cached_property
+    def guard(self) -> Guard:
+        """Holds the measured memory against this budget, from its first use on."""
+        return Guard(self.max_memory, self.max_gpu_memory, self.on_exceed == "stop")
 
     @property
     def attainable(self) -> int:

@@ -1,17 +1,30 @@
-"""How much memory is in use now."""
+"""How much host memory is in use now, and how much was at the most."""
 
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from types import ModuleType
 
 import psutil
-from thinc.api import CupyOps, get_current_ops
+
+from ..units import KiB, MiB
+from .gpu import gpu_bytes  # noqa: F401
+
+# Python, spaCy, this package and a tokenizer, when nothing else is loaded.
+USUAL_FLOOR = 104 * MiB
+# thinc imports PyTorch whenever it is installed.
+TORCH_FLOOR = 192 * MiB
+_STATUS = re.compile(rb"VmHWM:\s*(\d+).*?VmRSS:\s*(\d+)", re.DOTALL)
 
 
 def rss() -> int:
     """The resident bytes of this process."""
     return psutil.Process().memory_info().rss
+
+
+def usual_floor() -> int:
+    """What a process with these libraries holds before it does any work."""
+    return USUAL_FLOOR + (TORCH_FLOOR if "torch" in sys.modules else 0)
 
 
 def tree_rss() -> int:
@@ -32,27 +45,35 @@ def summed_rss(processes: Iterable[psutil.Process]) -> int:
     return total
 
 
-def active_cupy() -> ModuleType | None:
-    """CuPy, if thinc is set to use the GPU on this thread."""
-    ops = get_current_ops()
-    return ops.xp if isinstance(ops, CupyOps) else None
+class Gauge:
+    """Reads one process's resident bytes, and misses no spike that sets a new record."""
+
+    def __init__(self, process: psutil.Process | None = None) -> None:
+        self.process = process or psutil.Process()
+        self.now = 0
+        # What this process reached earlier is no part of the run. A child has no earlier.
+        self._record = 0 if process else None
+
+    def read(self) -> int:
+        """The highest that is known since the last call. A process that has ended holds nothing."""
+        self.now = record = 0
+        with suppress(psutil.Error):
+            self.now, record = _resident_and_record(self.process)
+        risen = self._record is not None and record > self._record
+        self._record = record
+        return max(record, self.now) if risen else self.now
 
 
-def torch_cuda() -> ModuleType | None:
-    """`torch.cuda`, if something else has imported PyTorch and used the GPU with it."""
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    return cuda if cuda is not None and cuda.is_initialized() else None
+def _resident_and_record(process: psutil.Process) -> tuple[int, int]:
+    """With the kernel's high-water mark, or zero where that can't be had."""
+    if sys.platform == "linux":
+        # Not `ru_maxrss`, which a process inherits from its parent.
+        with suppress(OSError), open(f"/proc/{process.pid}/status", "rb", buffering=0) as file:
+            if found := _STATUS.search(file.read()):
+                return int(found[2]) * KiB, int(found[1]) * KiB
+    used = process.memory_info()
+    if sys.platform == "darwin" and process == psutil.Process():
+        import resource
 
-
-def pooled_bytes(cupy: ModuleType, device: int) -> int:
-    """What CuPy's pool and PyTorch's cache hold on `device`. Any thread may ask."""
-    with cupy.cuda.Device(device):
-        total = cupy.get_default_memory_pool().total_bytes()
-    cuda = torch_cuda()
-    return total + (cuda.memory_reserved(device) if cuda else 0)
-
-
-def gpu_bytes() -> int | None:
-    """The GPU memory that this process's pools hold, or None on CPU."""
-    cupy = active_cupy()
-    return pooled_bytes(cupy, cupy.cuda.Device().id) if cupy else None
+        return used.rss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return used.rss, getattr(used, "peak_wset", 0)

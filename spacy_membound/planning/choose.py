@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ..engine.settings import Settings
 from ..memory.budget import Budget
+from ..memory.guard import FILL
 from ..units import MiB
 from .batches import mean_length
 from .footprint import (
@@ -23,8 +24,6 @@ from .footprint import (
 )
 from .workload import Workload
 
-# The share of the budget that is planned for. The rest covers the plan's own error.
-FILL = 0.92
 SMALLEST = Choices(
     Settings(tile_size=128, threads=1, keep_bytes=0),
     update_tokens=256,

@@ -1,6 +1,5 @@
 """The plan: settings that keep a workload inside a budget, and the peak that they lead to."""
 
-import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -8,10 +7,11 @@ from spacy.language import Language
 
 from ..errors import BudgetError
 from ..memory.budget import Budget
+from ..memory.guard import FILL, budget_for, raise_budget
 from ..store.stats import CorpusStats
 from ..units import MiB, count, format_bytes
 from . import forecast
-from .choose import FILL, SMALLEST, choose, fits, spare_bytes
+from .choose import SMALLEST, choose, fits, spare_bytes
 from .footprint import (
     EVALUATE,
     PHASES,
@@ -26,8 +26,8 @@ from .footprint import (
 )
 from .workload import Workload, describe_workload
 
-# A budget that is suggested is a multiple of this, and at least half of it above the need.
-_BUDGET_STEP = 8 * MiB
+_SMALLEST_TILE = 32
+_SMALLEST_BATCH = 256
 
 
 def make_plan(
@@ -61,6 +61,32 @@ class Plan(Choices):
         """The plan for a process that holds `floor` bytes to begin with."""
         return self.of(replace(self.work, floor=floor), self.budget)
 
+    def leaner(self, n_bytes: int) -> "Plan | None":
+        """A plan that takes `n_bytes` less, or as near as it can, with the same result to the
+        bit. None if there is nothing left to give up."""
+        plan, wanted = self, self.peak_bytes - n_bytes
+        while (less := _give_up_speed(plan)) != plan:
+            plan = less
+            if plan.peak_bytes <= wanted:
+                break
+        return None if plan is self else plan
+
+    def smaller(self) -> "Plan | None":
+        """For another try after an allocation has failed. None if this is the smallest."""
+        settings = self.settings
+        # What leaves the result the same to the bit goes first.
+        if settings.keep_bytes or settings.threads > 1:
+            settings = replace(settings, keep_bytes=0, threads=1)
+        else:
+            settings = replace(settings, tile_size=_halve(settings.tile_size, _SMALLEST_TILE))
+        smaller = replace(
+            self,
+            settings=settings,
+            update_tokens=_halve(self.update_tokens, _SMALLEST_BATCH),
+            predict_tokens=_halve(self.predict_tokens, _SMALLEST_BATCH),
+        )
+        return None if smaller == self else smaller
+
     @property
     def parts(self) -> list[Part]:
         return list_parts(self.work, self, self.work.floor)
@@ -85,7 +111,7 @@ class Plan(Choices):
 
     def smallest_budget(self, *, on_gpu: bool = False) -> int:
         """The least `max_memory`, or `max_gpu_memory`, that the workload fits."""
-        return _budget_for(peak(list_parts(self.work, SMALLEST, self.work.floor), on_gpu=on_gpu))
+        return budget_for(peak(list_parts(self.work, SMALLEST, self.work.floor), on_gpu=on_gpu))
 
     def check(self) -> None:
         """Refuse training that doesn't fit. Prediction goes ahead with the smallest settings,
@@ -117,7 +143,7 @@ class Plan(Choices):
         setting, allowed = self._limit(on_gpu)
         needed = self.smallest_budget(on_gpu=on_gpu)
         largest = max((p for p in self.parts if p.on_gpu == on_gpu), key=lambda p: p.n_bytes)
-        remedies = [f'Set {setting} = "{needed // MiB}MiB" or more.']
+        remedies = [raise_budget(needed, setting)]
         if largest.remedy:
             remedies.append(f"Or make that part smaller. {largest.remedy}")
         if largest.untiled:
@@ -145,14 +171,13 @@ class Plan(Choices):
             return
         setting, allowed = self._limit(self.work.on_gpu)
         n_bytes = n_tokens * general_bytes_per_token(self.work, training=training)
-        needed = _budget_for(self._beside_activations(training) + n_bytes)
+        needed = budget_for(self._beside_activations(training) + n_bytes)
         raise BudgetError(
             f"{place} has {count(n_tokens, 'token')}. "
             f'The component "{costliest(self.work, training=training).name}" can\'t be tiled, so '
             f"{'training on' if training else 'predicting'} it takes {format_bytes(n_bytes)}, "
             f"and {setting} is {format_bytes(allowed)}.",
-            f'Set {setting} = "{needed // MiB}MiB" or more.\n'
-            + self._length_remedy(training=training),
+            f"{raise_budget(needed, setting)}\n{self._length_remedy(training=training)}",
         )
 
     def summary(self) -> str:
@@ -239,5 +264,18 @@ class Plan(Choices):
         return phase_bytes(parts, phase, on_gpu=work.on_gpu)
 
 
-def _budget_for(n_bytes: int) -> int:
-    return math.ceil(n_bytes / FILL / _BUDGET_STEP + 0.5) * _BUDGET_STEP
+def _give_up_speed(plan: Plan) -> Plan:
+    """One step down, in order of the speed that a byte buys."""
+    settings = plan.settings
+    if plan.vector_cache_bytes > 8 * MiB:
+        return replace(plan, vector_cache_bytes=plan.vector_cache_bytes // 2)
+    if settings.keep_bytes:
+        keep = settings.keep_bytes * 3 // 4 if settings.keep_bytes > 4 * MiB else 0
+        return replace(plan, settings=replace(settings, keep_bytes=keep))
+    if settings.threads > 1:
+        return replace(plan, settings=replace(settings, threads=settings.threads - 1))
+    return replace(plan, vector_cache_bytes=0, score_bytes=SMALLEST.score_bytes)
+
+
+def _halve(size: int, floor: int) -> int:
+    return max(size // 2, min(size, floor))

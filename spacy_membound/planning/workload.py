@@ -1,26 +1,19 @@
 """All that a plan depends on beside the budget: the pipeline, its config and its corpora."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from spacy.language import Language
 
-from ..memory.measure import rss
+from ..memory.measure import rss, usual_floor
 from ..memory.release import release
 from ..store.stats import CorpusStats
-from ..units import MiB
 from ..vectors.access import VectorsInfo, describe
 from ..vectors.disk import DiskVectors
 from ..vectors.table import BYTES_PER_KEY
 from .batches import BatchSizes, read_batches
 from .components import Component, survey_components
-
-# Python, spaCy, this package and a tokenizer, when nothing else is loaded.
-USUAL_FLOOR = 104 * MiB
-# thinc imports PyTorch whenever it is installed.
-TORCH_FLOOR = 192 * MiB
 
 
 @dataclass(frozen=True)
@@ -75,7 +68,7 @@ def describe_workload(
         listed=listed,
         lists_docs=bool(listed and train and not train.disk_bytes and _reads_files(config)),
         on_gpu=on_gpu,
-        usual_floor=USUAL_FLOOR + (TORCH_FLOOR if "torch" in sys.modules else 0),
+        usual_floor=usual_floor(),
         floor=rss() - held,
     )
 

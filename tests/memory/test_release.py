@@ -5,7 +5,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from spacy_membound.memory import budget, measure, release
+from spacy_membound.memory import budget, gpu, measure, release
 from spacy_membound.memory.budget import Budget
 from spacy_membound.units import GiB, MiB
 
@@ -16,7 +16,7 @@ def cupy(monkeypatch):
     fake = MagicMock()
     fake.cuda.runtime.memGetInfo.return_value = (9 * GiB, 16 * GiB)
     fake.get_default_memory_pool().total_bytes.return_value = GiB
-    for module in (budget, measure, release):
+    for module in (budget, gpu):
         monkeypatch.setattr(module, "active_cupy", lambda: fake)
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     return fake
@@ -34,12 +34,30 @@ def test_release_returns_holes_in_the_heap():
 
 def test_on_cpu_there_is_no_gpu_budget():
     assert Budget.resolve(max_gpu_memory="1GiB").max_gpu_memory is None
-    assert measure.gpu_bytes() is None
+    assert gpu.gpu_bytes() is None
 
 
 def test_auto_caps_the_pool_at_a_share_of_the_free_gpu_memory(cupy):
-    release.cap_gpu(Budget.resolve())
-    cupy.get_default_memory_pool().set_limit.assert_called_once_with(size=8 * GiB)
+    pool = cupy.get_default_memory_pool()
+    pool.get_limit.return_value = 0
+    with Budget.resolve().guard.watch("train", background=False):
+        pool.set_limit.assert_called_once_with(size=8 * GiB)
+    pool.set_limit.assert_called_with(size=0)
+
+
+def test_pytorch_and_the_pool_that_draws_on_it_are_capped_and_emptied(cupy, monkeypatch):
+    cuda, pool = MagicMock(), MagicMock()
+    cuda.memory_reserved.return_value = 2 * GiB
+    cuda.get_per_process_memory_fraction.return_value = 0.9
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setitem(gpu.context_pools.get(), "pytorch", pool)
+    with gpu.capped(5 * GiB):
+        pool.set_limit.assert_called_once_with(size=5 * GiB)
+        cupy.get_default_memory_pool().set_limit.assert_called_once_with(size=3 * GiB)
+        cuda.set_per_process_memory_fraction.assert_called_once_with(4 / 16)
+    cuda.set_per_process_memory_fraction.assert_called_with(0.9)
+    release.release()
+    pool.free_all_blocks.assert_called_once()
 
 
 def test_release_empties_cupy_and_torch(cupy, monkeypatch):
@@ -56,17 +74,15 @@ def test_a_capped_pool_raises_a_known_error_and_is_released():
     from thinc.api import use_ops
 
     with use_ops("cupy"):
-        xp = measure.active_cupy()
+        xp = gpu.active_cupy()
         pool = xp.get_default_memory_pool()
         limit = pool.get_limit()
         release.release()
-        held = measure.gpu_bytes()
-        try:
-            release.cap_gpu(Budget.resolve(max_gpu_memory=held + 64 * MiB))
+        held = gpu.gpu_bytes()
+        with gpu.capped(held + 64 * MiB):
             xp.zeros(32 * MiB, dtype="uint8")
             with pytest.raises(release.OUT_OF_MEMORY):
                 xp.zeros(256 * MiB, dtype="uint8")
-        finally:
-            pool.set_limit(size=limit)
+        assert pool.get_limit() == limit
         release.release()
-        assert measure.gpu_bytes() <= held
+        assert gpu.gpu_bytes() <= held

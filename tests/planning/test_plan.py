@@ -6,7 +6,7 @@ import pytest
 from spacy_membound.errors import BudgetError
 from spacy_membound.memory.budget import Budget
 from spacy_membound.planning import workload
-from spacy_membound.planning.batches import Batches, read_batches
+from spacy_membound.planning.batches import BatchSizes, read_batches
 from spacy_membound.planning.plan import Plan, make_plan
 from spacy_membound.units import GiB, MiB
 
@@ -175,11 +175,11 @@ SCHEDULE = {"@schedules": "compounding.v1", "start": 1.0, "stop": 32.0, "compoun
 @pytest.mark.parametrize(
     "name, size, expected",
     [
-        ("spacy.batch_by_sequence.v1", 4, Batches(400, 300 + 900)),
-        ("spacy.batch_by_sequence.v1", SCHEDULE, Batches((1 + 2 + 4 + 8) * 25, 700 + 900)),
-        ("spacy.batch_by_words.v1", 500, Batches(500, 900)),
-        ("spacy-membound.batch_by_tokens.v1", 10**9, Batches(10_000, 10_000)),
-        ("someone.else.v1", 4, Batches(10_000, 10_000)),
+        ("spacy.batch_by_sequence.v1", 4, BatchSizes(400, 300 + 900)),
+        ("spacy.batch_by_sequence.v1", SCHEDULE, BatchSizes((1 + 2 + 4 + 8) * 25, 700 + 900)),
+        ("spacy.batch_by_words.v1", 500, BatchSizes(500, 900)),
+        ("spacy-membound.batch_by_tokens.v1", 10**9, BatchSizes(10_000, 10_000)),
+        ("someone.else.v1", 4, BatchSizes(10_000, 10_000)),
     ],
 )
 def test_batch_sizes_are_read_from_the_batcher(name, size, expected):
