@@ -9,7 +9,8 @@ from tests.helpers import ROOT
 PACKAGE = ROOT / "spacy_membound"
 # A module imports only from its own layer and those before it.
 LAYERS = [
-    *("errors", "messages", "units", "atomic", "compat", "memory", "sources", "tokens", "vectors"),
+    *("errors", "messages", "units", "batching", "atomic", "sparse_files", "pages", "compat"),
+    *("memory", "sources", "tokens", "vectors"),
     *("store", "corpus", "optim", "engine", "models", "planning", "scoring", "pipeline", "config"),
     *("inference", "reporting", "training", "distributed", "crossval", "estimator", "cli"),
 ]
