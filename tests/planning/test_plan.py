@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from spacy_membound.errors import BudgetError
+from spacy_membound.memory import measure
 from spacy_membound.memory.budget import Budget
-from spacy_membound.planning import workload
 from spacy_membound.planning.batches import BatchSizes, read_batches
 from spacy_membound.planning.plan import Plan, make_plan
 from spacy_membound.units import GiB, MiB
@@ -16,7 +16,7 @@ from .helpers import BOW_V3, BY_MEMORY, UNTILED, plan_for, reference_nlp, stats
 @pytest.fixture(autouse=True)
 def no_torch_floor(monkeypatch):
     """The budgets here are for an environment without PyTorch."""
-    monkeypatch.setattr(workload, "TORCH_FLOOR", 0)
+    monkeypatch.setattr(measure, "TORCH_FLOOR", 0)
 
 
 @pytest.fixture(scope="module")
