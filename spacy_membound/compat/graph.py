@@ -22,3 +22,8 @@ def layer_kind(node: Model) -> str | None:
     if type(node).__call__ is not Model.__call__ or node.shims:
         return None
     return _KINDS.get(id(node._func))
+
+
+def layer_package(node: Model) -> str:
+    """The package that defines the node's forward pass."""
+    return (getattr(node._func, "__module__", None) or "").partition(".")[0]

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
+from numpy.typing import NDArray
 from thinc.api import Model, Ops
 
 from ..optim.buffers import Array
 from .pooling import Update, membership
-from .tiles import Stream, Tile
+from .tiles import Tile
 
 # thinc clips the logits here, where a textbook softmax subtracts their maximum. So the
 # exponentials can simply be summed, and long documents diverge from stock if they are not.
@@ -18,12 +19,12 @@ class AttentionPool:
     """See `Pool`. `gelu` is the layer that turns token vectors into keys, if there is one."""
 
     def __init__(
-        self, node: Model, gelu: Model | None, stream: Stream, width: int, ops: Ops
+        self, node: Model, gelu: Model | None, lengths: NDArray, width: int, ops: Ops
     ) -> None:
         self.node, self.gelu, self.ops, self.xp = node, gelu, ops, ops.xp
         self.Q: Array = node.get_param("Q")
-        self.sums = ops.xp.zeros((len(stream.docs), width), dtype="float64")
-        self.norms = ops.xp.zeros((len(stream.docs), 1), dtype="float64")
+        self.sums = ops.xp.zeros((len(lengths), width), dtype="float64")
+        self.norms = ops.xp.zeros((len(lengths), 1), dtype="float64")
 
     def partial(self, tile: Tile, Y: Array) -> tuple[Array, Array]:
         weights = self._exponentials(tile, self._keys(Y)[0])
@@ -71,4 +72,4 @@ class AttentionPool:
 
     def _exponentials(self, tile: Tile, K: Array) -> Array:
         logits = self.xp.clip(self.Q @ K, -CLIP, CLIP)
-        return membership(tile, self.xp) * self.xp.exp(logits)
+        return membership(tile.columns, tile.ends, tile.width, self.xp) * self.xp.exp(logits)

@@ -21,8 +21,6 @@ _HOST = NumpyOps()
 CHUNK_CELLS = 2**18
 # Up to this many n-grams, the hashes are kept for the backward pass.
 KEEP_NGRAMS = 2**15
-# A chunk can reach twice its size, and takes up to 16 bytes a cell.
-WORKSPACE = 32 * CHUNK_CELLS + 32 * KEEP_NGRAMS
 
 
 @dataclass
@@ -52,10 +50,14 @@ class BagOfWords:
         if self.overlapping:
             n_live = min(self.length + 2 * n_labels, n_weights)
             remedy = "Use spacy.TextCatBOW.v3 with a small length, or the linear preset."
-            return [WeightTable(name, n_weights, n_live, False, 2 * n_live, remedy)]
+            return [WeightTable(name, n_weights, n_live, False, 2 * n_live, remedy, 0, True)]
         remedy = f"Lower TextCatBOW's length (now {self.length}), or use the linear preset."
         touched = 2 * n_labels * self.ngram_size
-        return [WeightTable(name, n_weights, n_weights, True, 2 * n_weights, remedy, touched)]
+        return [WeightTable(name, n_weights, n_weights, True, 2 * n_weights, remedy, touched, True)]
+
+    def workspace(self, n_labels: int) -> int:
+        # A chunk can reach twice its size, and takes up to 16 bytes a cell.
+        return 32 * CHUNK_CELLS + 32 * KEEP_NGRAMS
 
     def forward(
         self, node: Model, docs: Sequence[Tokens], is_train: bool

@@ -19,6 +19,8 @@ class WeightTable:
     remedy: str
     # With a sparse gradient, the floats of it that one token can touch. Zero if never trained.
     touched_per_token: int = 0
+    # Whether it stays in the host's memory, with its gradient and state, when there is a GPU.
+    on_host: bool = False
 
 
 def dense_table(name: str, n_weights: int, remedy: str) -> WeightTable:
@@ -43,6 +45,8 @@ class Costs:
     per_thread: int = 0
     # Rearranged weights, the bag of words, and the per-document layers.
     fixed: int = 0
+    # The part of `fixed` that stays on the host when there is a GPU.
+    fixed_on_host: int = 0
     tile_margin: int = 0
     group_tiles: int = 0
     # (outputs, inputs) of each weight matrix that multiplies every token. The embedding's

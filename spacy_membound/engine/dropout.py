@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from thinc.api import Model
 
 from ..optim.buffers import Array
-from .tiles import Tile
 
 _GOLDEN = numpy.uint64(0x9E3779B97F4A7C15)
 # Separate ranges of layer numbers, so that no two layers share a mask.
@@ -23,12 +22,18 @@ class Noise:
     """The dropout of one batch. `keys` tell its documents apart."""
 
     def __init__(self, rate: float, seed: int, keys: Sequence[int]) -> None:
-        self.rate = rate
+        self.rate, self.seed, self.keys = rate, seed, keys
         self.scale = 1.0 / (1.0 - rate) if rate < 1 else 0.0
         self.threshold = numpy.uint32(min(max(rate, 0.0) * 2**32, 2**32 - 1))
         if rate > 0:
             self._seed = scramble(_unsigned([seed]) + _GOLDEN)
             self._docs = scramble(scramble(_unsigned(keys)) + self._seed)
+
+    def select(self, indices: NDArray) -> "Noise":
+        """The same dropout, for some of the documents."""
+        if len(indices) == len(self.keys):
+            return self
+        return Noise(self.rate, self.seed, [self.keys[i] for i in indices.tolist()])
 
     def applies_to(self, node: Model) -> bool:
         """Whether stock would drop at this node, after `set_dropout_rate`."""
@@ -38,10 +43,10 @@ class Noise:
         cells = numpy.arange(layer << 32, (layer << 32) + width, dtype="uint64")
         return _odd(cells * _GOLDEN + self._seed)
 
-    def tokens(self, tile: Tile) -> NDArray[numpy.uint32]:
+    def tokens(self, docs: NDArray, positions: NDArray, is_token: NDArray) -> NDArray[numpy.uint32]:
         # Neighbouring documents share their padding, so its mask belongs to neither.
-        docs = numpy.where(tile.is_token, self._docs[tile.stream.indices[tile.owners]], ~self._seed)
-        return _odd(docs + tile.positions.astype("uint64") * _GOLDEN)
+        keys = numpy.where(is_token, self._docs[docs], ~self._seed)
+        return _odd(keys + positions.astype("uint64") * _GOLDEN)
 
     def column_mask(self, layer: int, width: int) -> NDArray[numpy.float32]:
         """(width,), scaled: one mask for the whole batch, as embedding layers have."""

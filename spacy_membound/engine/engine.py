@@ -11,20 +11,22 @@ from ..tokens.document import Tokens
 from .branch import Branch
 from .costs import Costs, WeightTable
 from .dropout import Noise
+from .encoder import Encoder, Job
 from .head import Head
-from .maxout.encoder import Encoder
 from .recognise import ClassifierGraph
 from .settings import Settings
-from .sizes import PREDICT_GROUP_TILES, TRAIN_GROUP_TILES, count_costs, count_tables, group_docs
-from .tiles import split_into_groups
+from .sizes import count_costs, count_tables, group_docs
+
+# Without an encoder, a group's tokens are limited by this many tiles.
+_GROUP_TILES = 64
 
 
 class Engine:
     """Computes what a model computes, from the parameters that it has at each call.
-    Get one from `routing.route`.
+    Get one from `routing.compile_classifier`.
 
     Errors, `MemoryError` among them, reach the caller once all threads have stopped. The model
-    is then as it was, the engine's buffers are freed, and the `Gradients` must be discarded.
+    is then as it was, the engine's buffers are freed, and the `Gradients` are discarded.
     """
 
     def __init__(self, graph: ClassifierGraph) -> None:
@@ -32,11 +34,14 @@ class Engine:
         self._graph = graph
 
     @property
+    def encoder(self) -> Encoder | None:
+        return None if self._graph.branch is None else self._graph.branch.encoder
+
+    @property
     def attrs(self) -> tuple[int, ...]:
         """The token attributes that the model reads."""
-        graph = self._graph
-        encoded = () if graph.branch is None else graph.branch.encoder.embedding.attrs
-        return tuple(dict.fromkeys(encoded + graph.leaf_attrs))
+        encoded = () if self.encoder is None else self.encoder.attrs
+        return tuple(dict.fromkeys(encoded + self._graph.leaf_attrs))
 
     def tables(self, n_labels: int, vector_width: int) -> list[WeightTable]:
         """All of the model's weights, those of an encoder that it listens to included."""
@@ -70,7 +75,7 @@ class Engine:
         gradients: Gradients,
         train_encoder: bool = True,
     ) -> float:
-        """Add the documents' gradients to `gradients`, and return stock's Tok2Vec loss.
+        """Add the documents' gradients to `gradients`, and return stock's loss for the encoder.
 
         `get_d_scores(first, scores)` gets the scores of consecutive documents from index `first`
         on. Dropout depends on `seed`, a document's key, the layer and the position alone, so
@@ -84,7 +89,7 @@ class Engine:
             return Noise(dropout, seed, keys[first:stop])
 
         loss: Any = 0.0
-        with _working():
+        with _working(gradients):
             graph = self._current_graph()
             for first, head in self._heads(graph, docs, settings, make_noise, train_encoder):
                 scores, backprop = head.run(graph.root)
@@ -103,31 +108,17 @@ class Engine:
         train_encoder: bool = False,
     ) -> Iterator[tuple[int, Head]]:
         ops, nodes = self.model.ops, graph.branch
-        encoder = None
+        revisit = make_noise is not None and nodes is not None and nodes.has_attention
+        job = Job(settings, sum(map(len, docs)), train_encoder, revisit)
+        max_tokens, gap = _GROUP_TILES * settings.tile_size, 0
         if nodes is not None:
-            encoder = Encoder(nodes.encoder, ops, sum(map(len, docs)), settings)
-        if encoder is not None and make_noise is not None and train_encoder:
-            encoder.use_dropout(make_noise(0, 0))
-        keeps_tiles = make_noise is not None and nodes is not None
-        n_tiles = TRAIN_GROUP_TILES if keeps_tiles else PREDICT_GROUP_TILES
+            start = nodes.encoder.begin(job)
+            max_tokens, gap = nodes.encoder.group_tokens(job), nodes.encoder.gap
         for first, group in split_into_groups(
-            docs,
-            max_tokens=n_tiles * settings.tile_size,
-            max_docs=group_docs(self._n_labels()),
-            gap=0 if nodes is None else nodes.encoder.halo,
+            docs, max_tokens=max_tokens, max_docs=group_docs(self._n_labels()), gap=gap
         ):
             noise = None if make_noise is None else make_noise(first, first + len(group))
-            branch = None
-            if nodes is not None and encoder is not None:
-                branch = Branch(
-                    nodes,
-                    encoder,
-                    group,
-                    ops=ops,
-                    settings=settings,
-                    noise=noise,
-                    train=train_encoder,
-                )
+            branch = nodes and Branch(nodes, start, group, ops=ops, job=job, noise=noise)
             yield first, Head(group, branch, noise, ops)
 
     def _n_labels(self) -> int:
@@ -139,10 +130,27 @@ class Engine:
 
 
 @contextmanager
-def _working() -> Iterator[None]:
+def _working(gradients: Gradients | None = None) -> Iterator[None]:
     try:
         with single_threaded_blas():
             yield
     except BaseException:
         free_buffers()
+        if gradients is not None:
+            gradients.discard()
         raise
+
+
+def split_into_groups(
+    docs: Sequence[Tokens], *, max_tokens: int, max_docs: int, gap: int
+) -> Iterator[tuple[int, list[Tokens]]]:
+    first, size = 0, 0
+    group: list[Tokens] = []
+    for i, doc in enumerate(docs):
+        if group and (size + len(doc) > max_tokens or len(group) == max_docs):
+            yield first, group
+            first, size, group = i, 0, []
+        group.append(doc)
+        size += len(doc) + gap
+    if group:
+        yield first, group

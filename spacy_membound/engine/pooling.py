@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from thinc.api import Model, Ops
 
 from ..optim.buffers import Array
-from .tiles import Stream, Tile
+from .tiles import Tile
 
 # (node, parameter, gradient)
 Update = tuple[Model, str, Array]
 
 
 class Pool(Protocol):
-    """One pooling of one stream. Y is (width, columns); results are (documents, width).
+    """One pooling of non-empty documents. Y is (width, columns); results are (documents, width).
     `partial` and `backward` run on any thread. `merge` gets the tiles in order."""
 
     def partial(self, tile: Tile, Y: Array) -> Any: ...
@@ -28,28 +28,26 @@ class Pool(Protocol):
         """Add to dY. `d_pooled` has a row for each of `tile.docs`."""
 
 
-def membership(tile: Tile, xp: Any) -> Array:
-    """(tile's documents, columns): true for a document's tokens in the core."""
-    owners = xp.asarray(numpy.where(tile.in_core, tile.owners, -1))
-    return owners == xp.arange(tile.docs.start, tile.docs.stop)[:, None]
+# From the documents' lengths, the vectors' width and the device.
+PoolMaker = Callable[[NDArray, int, Ops], Pool]
 
 
-# A token's weight, from its position and its document's length.
-WEIGHTS: dict[str, Callable[[NDArray, NDArray], NDArray]] = {
-    "reduce_sum": lambda positions, lengths: numpy.ones(len(positions)),
-    "reduce_mean": lambda positions, lengths: 1 / lengths,
-    "reduce_first": lambda positions, lengths: positions == 0,
-    "reduce_last": lambda positions, lengths: positions == lengths - 1,
-}
+def membership(starts: NDArray, stops: NDArray, width: int, xp: Any) -> Array:
+    """(len(starts), width): true in each row from its start to its stop."""
+    edges, columns = xp.asarray(numpy.array([starts, stops])[:, :, None]), xp.arange(width)
+    return (columns >= edges[0]) & (columns < edges[1])
 
 
-class WeightedPool:
-    """A sum of token vectors, with weights that depend on position alone."""
+SUMS = ("reduce_sum", "reduce_mean", "reduce_first", "reduce_last")
 
-    def __init__(self, kind: str, stream: Stream, width: int, ops: Ops) -> None:
-        self.weigh, self.xp = WEIGHTS[kind], ops.xp
+
+class SumPool:
+    """A sum of all of a document's vectors, their mean, the first or the last."""
+
+    def __init__(self, kind: str, lengths: NDArray, width: int, ops: Ops) -> None:
+        self.kind, self.lengths, self.xp = kind, lengths, ops.xp
         # Thousands of tiles would wear down a float32 total.
-        self.totals = self.xp.zeros((len(stream.docs), width), dtype="float64")
+        self.totals = self.xp.zeros((len(lengths), width), dtype="float64")
 
     def partial(self, tile: Tile, Y: Array) -> Array:
         return self._weights(tile) @ Y.T
@@ -65,39 +63,47 @@ class WeightedPool:
         return []
 
     def _weights(self, tile: Tile) -> Array:
-        weights = self.weigh(tile.positions, tile.stream.lengths[tile.owners]).astype("float32")
-        return membership(tile, self.xp) * self.xp.asarray(weights)
+        starts, stops, lengths = tile.columns, tile.ends, self.lengths[tile.docs]
+        if self.kind == "reduce_first":
+            stops = starts + (tile.starts == 0)
+        elif self.kind == "reduce_last":
+            starts = stops - (tile.stops == lengths)
+        members = membership(starts, stops, tile.width, self.xp)
+        if self.kind == "reduce_mean":
+            return members * self.xp.asarray((1 / lengths[:, None]).astype("float32"))
+        return members.astype("float32")
 
 
 class MaxPool:
     """The largest value of each feature. Its gradient goes to the first token that has it."""
 
-    def __init__(self, stream: Stream, width: int, ops: Ops) -> None:
+    def __init__(self, lengths: NDArray, width: int, ops: Ops) -> None:
         self.xp = xp = ops.xp
-        self.best = xp.full((len(stream.docs), width), -numpy.inf, dtype="float32")
-        self.where = xp.zeros((len(stream.docs), width), dtype="int64")
+        self.best = xp.full((len(lengths), width), -numpy.inf, dtype="float32")
+        self.positions = xp.zeros((len(lengths), width), dtype="int64")
 
     def partial(self, tile: Tile, Y: Array) -> tuple[Array, Array]:
         xp = self.xp
-        spans = [(column, column + stop - start) for _, start, stop, column in tile.spans()]
-        columns = xp.stack([Y[:, start:stop].argmax(axis=1) + start for start, stop in spans])
-        return Y[xp.arange(len(Y)), columns], columns + tile.start
+        spans = zip(tile.columns.tolist(), tile.ends.tolist())
+        places = xp.stack([Y[:, start:stop].argmax(axis=1) for start, stop in spans])
+        values = Y[xp.arange(len(Y)), places + xp.asarray(tile.columns[:, None])]
+        return values, places + xp.asarray(tile.starts[:, None])
 
     def merge(self, tile: Tile, partial: tuple[Array, Array]) -> None:
-        values, where = partial
+        values, positions = partial
         best = self.best[tile.docs]
-        self.xp.copyto(self.where[tile.docs], where, where=values > best)
+        self.xp.copyto(self.positions[tile.docs], positions, where=values > best)
         self.xp.maximum(best, values, out=best)
 
     def finish(self) -> Array:
         return self.best
 
     def backward(self, tile: Tile, Y: Array, d_pooled: Array, dY: Array) -> list[Update]:
-        xp, halo = self.xp, tile.stream.halo
-        columns = self.where[tile.docs] - tile.start
-        here = (columns >= halo) & (columns < halo + tile.stop - tile.start)
+        xp, positions = self.xp, self.positions[tile.docs]
+        edges = numpy.array([tile.starts, tile.stops, tile.columns])[:, :, None]
+        starts, stops, columns = xp.asarray(edges)
+        here = (positions >= starts) & (positions < stops)
         # A winner in another tile adds zero to its document's first column. Those differ between
         # documents, so no cell is indexed twice.
-        firsts = xp.asarray([[column] for *_, column in tile.spans()])
-        dY[xp.arange(len(Y)), xp.where(here, columns, firsts)] += d_pooled * here
+        dY[xp.arange(len(dY)), columns + (positions - starts) * here] += d_pooled * here
         return []

@@ -1,31 +1,32 @@
 """Decides whether the engine can run a component, and says why not."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
-from spacy.attrs import ORTH
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer, Tok2Vec
 from spacy.pipeline.textcat_multilabel import MultiLabel_TextCategorizer
-from spacy.vectors import Vectors
 from thinc.api import Model
 
-from ..compat.graph import layer_kind
 from ..optim.buffers import Array
+from ..optim.threads import single_threaded_blas
 from ..tokens.document import Tokens
-from ..vectors.disk import DiskVectors
-from .branch import encode_tokens
+from .encoder import Encoder, Job
 from .engine import Engine
-from .maxout.encoder import EncoderNodes
-from .recognise import ClassifierGraph, Unknown, recognise_encoder
+from .matching import Unknown
+from .maxout.recognise import recognise_encoder
+from .recognise import ClassifierGraph
 from .settings import Settings
+from .tiles import Tile
 
 
 @dataclass(frozen=True)
-class Route:
+class Compiled:
     """`reason` completes "the component runs this way because ...". `encoder` names the tok2vec
-    component that the engine computes along with the classifier."""
+    or transformer component that the engine computes along with the classifier."""
 
     engine: Engine | None
     reason: str
@@ -37,32 +38,47 @@ class TiledEncoder:
     """Predicts what a tok2vec component does, with memory for little more than the result."""
 
     model: Model
-    nodes: EncoderNodes
+    encoder: Encoder
 
     @property
-    def attrs(self) -> tuple[int, ...]:
-        return self.nodes.embedding.attrs
+    def nodes(self) -> Encoder:
+        return self.encoder
 
     def __call__(self, docs: Sequence[Tokens], settings: Settings) -> list[Array]:
-        return encode_tokens(self.nodes, self.model.ops, docs, settings)
+        """An array (tokens, width) for each document."""
+        xp, width = self.model.ops.xp, self.encoder.width
+        outputs = [xp.empty((len(doc), width), dtype="float32") for doc in docs]
+        filled = [output for output in outputs if len(output)]
+
+        def copy(tile: Tile, Y: Array) -> None:
+            edges = zip(tile.starts.tolist(), tile.stops.tolist(), tile.columns.tolist())
+            for output, (start, stop, column) in zip(filled[tile.docs], edges):
+                output[start:stop] = Y[:, column : column + stop - start].T
+
+        if filled:
+            start = self.encoder.begin(Job(settings, sum(map(len, docs))))
+            encoding = start([doc for doc in docs if len(doc)], None)
+            with single_threaded_blas(), closing(encoding.forward(copy)) as tiles:
+                list(tiles)
+        return outputs
 
 
-def route(nlp: Language, name: str) -> Route:
-    """Works before `initialize`, and allocates no weights. The route stays valid until
+def compile_classifier(nlp: Language, name: str) -> Compiled:
+    """Works before `initialize`, and allocates no weights. The result stays valid until
     components are added, removed, disabled or given other layers, or the vectors change kind."""
     pipe: Any = nlp.get_pipe(name)
     if type(pipe) not in (TextCategorizer, MultiLabel_TextCategorizer):
-        return Route(None, "it is not one of spaCy's own text classifiers")
+        return Compiled(None, "it is not one of spaCy's own text classifiers")
+    before = takewhile(lambda named: named[0] != name, nlp.components)
+    earlier = {other: pipe for other, pipe in before if other in nlp.pipe_names}
     try:
-        listeners = [node for node in pipe.model.walk() if layer_kind(node) == "listener"]
-        encoder = _find_upstream(nlp, name, listeners[0]) if listeners else None
-        upstream: Any = None if encoder is None else nlp.get_pipe(encoder)
-        graph = ClassifierGraph(pipe.model, nlp.vocab, None if upstream is None else upstream.model)
-        if graph.branch is not None:
-            _check_vectors(graph.branch.encoder)
+        graph = ClassifierGraph(pipe.model, nlp.vocab, earlier)
     except Unknown as unknown:
-        return Route(None, str(unknown))
-    return Route(Engine(graph), "the engine knows all of its layers", encoder)
+        return Compiled(None, str(unknown))
+    return Compiled(Engine(graph), "the engine knows all of its layers", graph.upstream)
+
+
+route = compile_classifier
 
 
 def tiled_encoder(nlp: Language, name: str) -> TiledEncoder | None:
@@ -71,35 +87,6 @@ def tiled_encoder(nlp: Language, name: str) -> TiledEncoder | None:
     if type(pipe) is not Tok2Vec:
         return None
     try:
-        nodes = recognise_encoder(pipe.model, nlp.vocab)
-        _check_vectors(nodes)
+        return TiledEncoder(pipe.model, recognise_encoder(pipe.model, nlp.vocab))
     except Unknown:
         return None
-    return TiledEncoder(pipe.model, nodes)
-
-
-def _find_upstream(nlp: Language, name: str, listener: Any) -> str:
-    """Stock trains with the component that a listener names, but predicts from `doc.tensor`,
-    which the last tok2vec wrote. The engine needs those to be the same one."""
-    earlier = nlp.component_names[: nlp.component_names.index(name)]
-    encoders = [
-        other for other, pipe in nlp.pipeline if other in earlier and isinstance(pipe, Tok2Vec)
-    ]
-    named = [other for other in encoders if listener.upstream_name in ("*", other)]
-    if not named:
-        raise Unknown("it listens to a tok2vec component that doesn't run before it")
-    if named != encoders[-1:]:
-        raise Unknown("more than one tok2vec component writes the vectors that it listens to")
-    if type(nlp.get_pipe(named[0])) is not Tok2Vec:
-        raise Unknown(f"it listens to '{named[0]}', which is not spaCy's own tok2vec component")
-    return named[0]
-
-
-def _check_vectors(encoder: EncoderNodes) -> None:
-    if encoder.embedding.static is None:
-        return
-    vectors = encoder.embedding.vocab.vectors
-    if not isinstance(vectors, Vectors | DiskVectors):
-        raise Unknown(f"its static vectors are of a custom class, {type(vectors).__name__}")
-    if vectors.mode == "floret" and encoder.embedding.vector_attr != ORTH:
-        raise Unknown("its floret vectors are looked up by another attribute than ORTH")

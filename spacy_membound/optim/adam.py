@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy
-from thinc.api import Model, Optimizer
+from thinc.api import Model, Optimizer, PyTorchShim, Shim
 
 from ..compat.graph import layer_kind
 from ..compat.params import has_proxy, pop_array_gradient
 from .buffers import Shelf
 from .gradients import held_gradient
 from .sums import Sum, as_table
-from .threads import run_in_order, single_threaded_blas
+from .threads import in_order, single_threaded_blas
 
 # Floats in a block. Larger ones leave the cache; with smaller ones, threads wait for the GIL.
 BLOCK = 2**17
@@ -35,7 +35,7 @@ def finish_update(model: Model, optimizer: Optimizer, *, threads: int = 1) -> No
         return
     for node in nodes:
         for shim in node.shims:
-            shim.finish_update(optimizer)
+            _finish_shim(shim, optimizer, threads)
     steps = []
     with single_threaded_blas():
         for node in nodes:
@@ -54,7 +54,7 @@ def finish_update(model: Model, optimizer: Optimizer, *, threads: int = 1) -> No
                     node.set_param(param, weights)
                 total.clear()
         shares = _share_out(steps, threads)
-        run_in_order(_run_blocks, shares, lambda _: None, threads=min(threads, len(shares)))
+        list(in_order(_run_blocks, shares, threads=min(threads, len(shares))))
 
 
 def live_length(node: Model, param: str) -> int:
@@ -63,6 +63,15 @@ def live_length(node: Model, param: str) -> int:
     if param == "W" and layer_kind(node) == "sparselinear" and node.attrs["v1_indexing"]:
         return min(length, node.get_dim("length") + node.get_dim("nO") - 1)
     return length
+
+
+def _finish_shim(shim: Shim, optimizer: Optimizer, threads: int) -> None:
+    if isinstance(shim, PyTorchShim):
+        from .torch_adam import finish_shim_update
+
+        finish_shim_update(shim, optimizer, threads=threads)
+    else:
+        shim.finish_update(optimizer)
 
 
 def _is_plain_adam(optimizer: Optimizer, weights: Any) -> bool:

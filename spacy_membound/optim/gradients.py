@@ -1,10 +1,11 @@
 """Gradients collected beside the model, so that a failed batch can simply be dropped."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy
 from numpy.typing import NDArray
-from thinc.api import Model
+from thinc.api import Model, Shim
 
 from ..compat.params import compact_gradients, has_proxy
 from .buffers import Array
@@ -16,6 +17,7 @@ class Gradients:
 
     def __init__(self) -> None:
         self._sums: dict[tuple[Model, str], Sum] = {}
+        self._foreign: dict[Shim, Any] = {}
 
     def add(self, node: Model, param: str, dense: Array) -> None:
         """Add an array of the parameter's shape. A shorter one is added to its first rows."""
@@ -38,6 +40,20 @@ class Gradients:
         values = node.ops.xp.ascontiguousarray(values, dtype="float32")
         self._sum(node, param).add_rows(rows, values)
 
+    def of_shim(self, shim: Shim) -> Any:
+        """The `TorchGradient` of a wrapped model, which shares the fate of the other sums."""
+        if shim not in self._foreign:
+            from .torch_gradients import TorchGradient
+
+            self._foreign[shim] = TorchGradient(shim)
+        return self._foreign[shim]
+
+    def discard(self) -> None:
+        """Forget all that was added since the last `commit`."""
+        self._sums.clear()
+        while self._foreign:
+            self._foreign.popitem()[1].discard()
+
     def commit(self) -> None:
         """Move the sums into the model, where `node.get_grad` shows them as stock's would be.
         Tables stay sparse until it is called. If memory runs out, the model is unchanged."""
@@ -51,6 +67,8 @@ class Gradients:
             else:
                 held_gradient(node, param).absorb(total)
         self._sums.clear()
+        while self._foreign:
+            self._foreign.popitem()[1].commit()
 
     def to_arrays(self, models: Sequence[Model]) -> dict[str, NDArray]:
         """The sums as host arrays, for `add_arrays` on the same models in another process.
@@ -65,6 +83,9 @@ class Gradients:
             if (merged := total.rows()) is not None:
                 arrays[f"{prefix}/rows"] = merged[0]
                 arrays[f"{prefix}/values"] = node.ops.to_numpy(merged[1])
+        for prefix, shim in _shims(models):
+            if shim in self._foreign:
+                arrays |= {prefix + k: v for k, v in self._foreign[shim].to_arrays().items()}
         return arrays
 
     def add_arrays(self, models: Sequence[Model], arrays: Mapping[str, NDArray]) -> None:
@@ -76,6 +97,9 @@ class Gradients:
             if f"{prefix}/rows" in arrays:
                 rows, values = arrays[f"{prefix}/rows"], arrays[f"{prefix}/values"]
                 self.add_rows(node, param, rows.copy(), xp.array(values))
+        for prefix, shim in _shims(models):
+            if own := {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}:
+                self.of_shim(shim).add_arrays(own)
 
     def _sum(self, node: Model, param: str) -> Sum:
         if (node, param) not in self._sums:
@@ -98,11 +122,22 @@ def held_gradient(node: Model, param: str, *, create: bool = True) -> Sum:
 
 
 def _parameters(models: Sequence[Model]) -> Iterator[tuple[str, Model, str]]:
-    """Node ids differ between processes, so parameters are named by their place in the walk."""
+    for place, node in _nodes(models):
+        for param in node.param_names:
+            yield f"{place}/{param}", node, param
+
+
+def _shims(models: Sequence[Model]) -> Iterator[tuple[str, Shim]]:
+    for place, node in _nodes(models):
+        for i, shim in enumerate(node.shims):
+            yield f"{place}/shim{i}/", shim
+
+
+def _nodes(models: Sequence[Model]) -> Iterator[tuple[str, Model]]:
+    """Node ids differ between processes, so nodes are named by their place in the walk."""
     seen = set()
     for m, model in enumerate(models):
         for n, node in enumerate(model.walk()):
             if node not in seen:
                 seen.add(node)
-                for param in node.param_names:
-                    yield f"{m}/{n}/{param}", node, param
+                yield f"{m}/{n}", node

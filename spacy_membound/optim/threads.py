@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -18,29 +18,24 @@ Result = TypeVar("Result")
 AHEAD_PER_THREAD = 2
 
 
-def run_in_order(
-    work: Callable[[Item], Result],
-    items: Iterable[Item],
-    consume: Callable[[Result], None],
-    *,
-    threads: int,
-) -> None:
-    """`for item in items: consume(work(item))`, with `work` on `threads` threads and `consume`
-    on this one. When this returns or raises, no work is still running."""
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], *, threads: int
+) -> Generator[Result, None, None]:
+    """`map(work, items)` on `threads` threads. When this ends, raises or is closed, no work is
+    still running."""
     if threads <= 1:
-        for item in items:
-            consume(work(item))
+        yield from map(work, items)
         return
     executor = _executor(threads)
     started: deque[Future[Result]] = deque()
     try:
         for item in items:
             if len(started) == AHEAD_PER_THREAD * threads:
-                consume(started[0].result())
+                yield started[0].result()
                 started.popleft()
             started.append(_submit(executor, work, item))
         while started:
-            consume(started[0].result())
+            yield started[0].result()
             started.popleft()
     finally:
         if started:

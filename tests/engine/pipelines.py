@@ -9,7 +9,7 @@ from spacy.training import Example
 from spacy.vectors import Vectors
 from thinc.api import fix_random_seed
 
-from spacy_membound.engine.routing import route
+from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
 from spacy_membound.optim.gradients import Gradients
 from spacy_membound.tokens.document import DocTokens
@@ -148,7 +148,7 @@ def stock_gradients(nlp, docs, **options):
 
 
 def engine_scores(nlp, docs, **settings):
-    engine = route(nlp, "textcat").engine
+    engine = compile_classifier(nlp, "textcat").engine
     return engine.model.ops.to_numpy(engine.predict(as_tokens(docs), Settings(**settings)))
 
 
@@ -158,7 +158,7 @@ def as_tokens(docs):
 
 def collect(nlp, docs, *, first=0, dropout=0.0, seed=0, train_encoder=True, **settings):
     """Uncommitted gradients and the loss, for the documents of a batch from index `first` on."""
-    engine, gradients = route(nlp, "textcat").engine, Gradients()
+    engine, gradients = compile_classifier(nlp, "textcat").engine, Gradients()
     gold = engine.model.ops.xp.asarray(truths(first + len(docs))[first:])
     loss = engine.backprop(
         as_tokens(docs),

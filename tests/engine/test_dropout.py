@@ -2,9 +2,9 @@ import numpy
 import pytest
 
 from spacy_membound.engine.dropout import Noise
-from spacy_membound.engine.routing import route
+from spacy_membound.engine.maxout.stream import Stream
+from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
-from spacy_membound.engine.tiles import Stream
 from spacy_membound.optim.gradients import Gradients
 
 from .pipelines import (
@@ -30,7 +30,7 @@ def training_scores(nlp, docs, dropout, seed, **settings):
         seen.append(scores.copy())
         return scores * 0
 
-    route(nlp, "textcat").engine.backprop(
+    compile_classifier(nlp, "textcat").engine.backprop(
         as_tokens(docs),
         record,
         settings=Settings(**settings),
@@ -99,7 +99,8 @@ def test_masks_drop_the_rate_asked_for_without_correlation(rate):
     nlp = make("cnn")
     stream = Stream(as_tokens(make_docs(nlp, [2000])), halo=0, tile_size=10**6)
     noise = Noise(rate, 0, [0])
-    tokens = noise.tokens(stream.tile(0))[:2000]
+    tile = stream.tile(0)
+    tokens = noise.tokens(tile.owners, tile.positions, tile.is_token)[:2000]
     masks = [noise.features(layer, 64)[:, None] * tokens >= noise.threshold for layer in (1, 2)]
     kept = numpy.concatenate(masks)
     assert kept.mean() == pytest.approx(1 - rate, abs=0.005)

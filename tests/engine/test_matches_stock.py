@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spacy_membound.engine import bow
-from spacy_membound.engine.routing import route, tiled_encoder
+from spacy_membound.engine.routing import compile_classifier, tiled_encoder
 from spacy_membound.engine.settings import Settings
 
 from .pipelines import (
@@ -146,7 +146,7 @@ def test_token_vectors_match_stock():
 @pytest.mark.parametrize("head", ["cnn", "bow2", "bow3"])
 def test_an_engine_follows_new_labels_and_swapped_weights(head):
     nlp = make(head)
-    engine, docs = route(nlp, "textcat").engine, make_docs(nlp, [20, 3])
+    engine, docs = compile_classifier(nlp, "textcat").engine, make_docs(nlp, [20, 3])
     before = engine.predict(as_tokens(docs), Settings())
     nlp.get_pipe("textcat").add_label("d")
     halved = {

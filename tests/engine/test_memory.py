@@ -7,9 +7,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from spacy_membound.engine.maxout import products
-from spacy_membound.engine.routing import route
+from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.optim.buffers import free_buffers
-from spacy_membound.optim.threads import run_in_order
+from spacy_membound.optim.threads import in_order
 
 from .pipelines import (
     assert_identical,
@@ -68,7 +68,7 @@ def test_memory_does_not_grow_with_a_documents_length(head):
 @pytest.mark.parametrize(("head", "window"), [("cnn", 1), ("attention", 1), ("reduce", 2)])
 def test_costs_bound_the_memory_in_use(head, window, threads):
     nlp = make(head, width=96, depth=3, window=window)
-    costs, docs = route(nlp, "textcat").engine.costs(3, 0), [Endless(6 * 1024)]
+    costs, docs = compile_classifier(nlp, "textcat").engine.costs(3, 0), [Endless(6 * 1024)]
     settings = {"tile_size": 1024, "threads": threads, "keep_bytes": 2**23}
     tile = 1024 + costs.tile_margin
     bound = costs.fixed + threads * (costs.per_thread + costs.train_per_token * tile) + 2**23
@@ -103,7 +103,7 @@ def test_no_work_is_running_after_a_failure():
         finished.append(item)
 
     with pytest.raises(MemoryError):
-        run_in_order(work, range(100), finished.append, threads=2)
+        finished.extend(in_order(work, range(100), threads=2))
     assert 1 in finished and len(finished) < 4
 
 

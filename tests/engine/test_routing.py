@@ -3,7 +3,7 @@ import pytest
 from spacy.attrs import ORTH, SHAPE
 from thinc.api import Linear, Model, Relu, add, chain, residual
 
-from spacy_membound.engine.routing import route, tiled_encoder
+from spacy_membound.engine.routing import compile_classifier, tiled_encoder
 
 from .pipelines import (
     HEADS,
@@ -25,7 +25,7 @@ def find(nlp, name):
 @pytest.mark.parametrize("head", HEADS)
 def test_tables_count_the_weights_before_they_exist(head, vectors):
     nlp = build(head, listener=not head.startswith("bow"), vectors=vectors)
-    found = route(nlp, "textcat")
+    found = compile_classifier(nlp, "textcat")
     assert found.encoder == (None if head.startswith("bow") else "tok2vec")
     tables = found.engine.tables(3, 7)
     assert not any(node.has_param(name) for node, name in parameters(nlp))
@@ -35,14 +35,14 @@ def test_tables_count_the_weights_before_they_exist(head, vectors):
 
 
 def test_flops_count_the_window_layers():
-    costs = route(build(width=96, depth=4), "textcat").engine.costs(13, 0)
+    costs = compile_classifier(build(width=96, depth=4), "textcat").engine.costs(13, 0)
     assert costs.predict_flops == 4 * 2 * 288 * 288 and costs.train_flops == 3 * costs.predict_flops
 
 
 def test_attrs_cover_the_embedding_the_vectors_and_the_bag_of_words():
-    assert route(build("cnn", attrs=("SHAPE",)), "textcat").engine.attrs == (SHAPE,)
+    assert compile_classifier(build("cnn", attrs=("SHAPE",)), "textcat").engine.attrs == (SHAPE,)
     for nlp in (build(attrs=("SHAPE",)), build("cnn", attrs=("SHAPE",), vectors="default")):
-        assert route(nlp, "textcat").engine.attrs == (SHAPE, ORTH)
+        assert compile_classifier(nlp, "textcat").engine.attrs == (SHAPE, ORTH)
 
 
 @pytest.mark.parametrize("listener", [False, True])
@@ -51,7 +51,7 @@ def test_another_encoder_is_refused_by_the_name_of_its_layer(listener):
     encoder["encode"]["@architectures"] = "spacy.MishWindowEncoder.v2"
     del encoder["encode"]["maxout_pieces"]
     nlp = build(encoder=encoder, listener=listener)
-    found = route(nlp, "textcat")
+    found = compile_classifier(nlp, "textcat")
     assert found.engine is None and "'mish'" in found.reason
     assert not listener or tiled_encoder(nlp, "tok2vec") is None
 
@@ -61,30 +61,30 @@ def test_every_layer_is_known_by_its_function_and_not_its_name():
     for node in list(nlp.get_pipe("textcat").model.walk()):
         forward, init = node._func, node.init
         node.replace_callbacks(lambda model, X, is_train: (X, None), init=init)
-        assert route(nlp, "textcat").engine is None, node.name
+        assert compile_classifier(nlp, "textcat").engine is None, node.name
         node.replace_callbacks(forward, init=init)
-    assert route(nlp, "textcat").engine is not None
+    assert compile_classifier(nlp, "textcat").engine is not None
 
 
 def test_look_alike_settings_are_refused():
     nlp = build()
     find(nlp, "softmax").attrs["softmax_temperature"] = 2.0
-    assert "temperature" in route(nlp, "textcat").reason
+    assert "temperature" in compile_classifier(nlp, "textcat").reason
     nlp = build()
     nlp.get_pipe("textcat").model.get_ref("tok2vec").get_ref("encode").attrs["pad"] = 1
-    assert "pads too little" in route(nlp, "textcat").reason
+    assert "pads too little" in compile_classifier(nlp, "textcat").reason
     nlp = build()
     nlp.get_pipe("textcat").model.layers.append(Relu())
-    assert "'relu'" in route(nlp, "textcat").reason
+    assert "'relu'" in compile_classifier(nlp, "textcat").reason
 
 
 def test_a_listener_needs_exactly_one_encoder_before_it():
     nlp = build(listener=True)
     with nlp.select_pipes(disable=["tok2vec"]):
-        assert "doesn't run before it" in route(nlp, "textcat").reason
+        assert "doesn't run before it" in compile_classifier(nlp, "textcat").reason
     nlp.add_pipe("tok2vec", name="second", before="textcat", config={"model": encoder_config()})
-    assert "more than one" in route(nlp, "textcat").reason
-    assert route(nlp, "second").engine is None
+    assert "more than one" in compile_classifier(nlp, "textcat").reason
+    assert compile_classifier(nlp, "second").engine is None
 
 
 def test_other_per_document_graphs_of_known_layers_match_stock():

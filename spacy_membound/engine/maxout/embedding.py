@@ -14,8 +14,8 @@ from ...optim.buffers import Array, Buffers
 from ...optim.gradients import Gradients
 from ...vectors.access import lookup
 from ..dropout import Noise, scramble
-from ..tiles import LANES, Tile
 from .block import Block, BlockNodes
+from .stream import LANES, HaloTile
 
 _HOST = NumpyOps()
 
@@ -86,7 +86,7 @@ class Embedding:
                 mask[features] = noise.column_mask(layer, node.get_dim("nO"))
         self.mask = self.xp.asarray(mask[:, None])
 
-    def forward(self, tile: Tile, Y: Array, scratch: Buffers, saved: Buffers | None) -> Words:
+    def forward(self, tile: HaloTile, Y: Array, scratch: Buffers, saved: Buffers | None) -> Words:
         """Write each column's vector to Y (phases, width, columns), and zeros for padding."""
         xp, block = self.xp, self.block
         words = self._find_words(tile, len(Y))
@@ -113,7 +113,7 @@ class Embedding:
         return words
 
     def backward(
-        self, tile: Tile, words: Words, dY: Array, gradient: Array, scratch: Buffers
+        self, tile: HaloTile, words: Words, dY: Array, gradient: Array, scratch: Buffers
     ) -> TableGradients:
         """Write `gradient_size` values for `add_gradient`, and return the tables' share."""
         xp, block, n = self.xp, self.block, len(words.values)
@@ -146,7 +146,7 @@ class Embedding:
         if (static := self.nodes.static) is not None:
             gradients.add(static, "W", gradient[size:].reshape(static.get_dim("nO"), -1))
 
-    def _find_words(self, tile: Tile, phases: int) -> Words:
+    def _find_words(self, tile: HaloTile, phases: int) -> Words:
         values = tile.read(self.attrs)
         # One 64-bit key for all attributes is as safe as spaCy's one for all of a string.
         keys = scramble(values + self.mixers) @ self.mixers
@@ -159,7 +159,7 @@ class Embedding:
         by_phase = of_column.reshape(-1, phases).T.copy()
         return Words(values[examples], examples, self.xp.asarray(by_phase))
 
-    def _vectors(self, tile: Tile, words: Words, **options: Any) -> Array:
+    def _vectors(self, tile: HaloTile, words: Words, **options: Any) -> Array:
         def strings() -> list[str]:
             texts = tile.words()
             return [texts[i] for i in words.examples.tolist()]

@@ -1,142 +1,82 @@
-"""The embedding and the window layers above it, on one tile.
+"""spaCy's maxout encoder as an `Encoder`: what it weighs and what it costs."""
 
-Every layer keeps the tile's width. Its outermost columns go wrong, one window further in at
-each layer, and that is what the halo is for: the core is exact, and only the core has a gradient.
-"""
-
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import Any
+from functools import partial
 
-from thinc.api import Ops
-
-from ...optim.buffers import Array, Buffers
-from ...optim.gradients import Gradients
+from ...optim.sums import MERGE_VALUES
+from ...optim.threads import AHEAD_PER_THREAD
+from ...tokens.document import Tokens
+from ..costs import Costs, WeightTable, dense_table
 from ..dropout import Noise
-from ..settings import Settings
-from ..tiles import LANES, Tile
-from .block import Block, BlockNodes
-from .embedding import Embedding, EmbeddingNodes, TableGradients, Words
+from ..encoder import Job, Pass
+from .passes import MaxoutPass
+from .stack import Stack, StackNodes
+
+# A group's size is fixed, because it decides how sums are rounded.
+TRAIN_GROUP_TILES = 8
+PREDICT_GROUP_TILES = 64
 
 
 @dataclass(frozen=True)
-class EncoderNodes:
-    embedding: EmbeddingNodes
-    layers: tuple[BlockNodes, ...]
+class MaxoutEncoder:
+    nodes: StackNodes
 
     @property
     def width(self) -> int:
-        return self.embedding.block.shape[0]
+        return self.nodes.width
 
     @property
-    def halo(self) -> int:
-        return sum(layer.window for layer in self.layers)
+    def attrs(self) -> tuple[int, ...]:
+        return self.nodes.embedding.attrs
 
     @property
-    def margin(self) -> int:
-        """The most columns that a tile has beside its core."""
-        return 2 * self.halo + 2 * LANES
+    def gap(self) -> int:
+        return self.nodes.halo
 
-    @property
-    def kept_per_token(self) -> int:
-        """Bytes per column that a forward pass saves, if every word of the tile is distinct."""
-        blocks = [self.embedding.block, *self.layers]
-        # For each block: its output and its normalised values, the winners and the mask.
-        per_block = sum(nO * (8 + nP + 1) + 4 for nO, nP, _ in (block.shape for block in blocks))
-        indices = 40 + 24 * len(self.embedding.tables)
-        return per_block + 4 * (self.embedding.block.shape[2] + 1) + indices
+    def group_tokens(self, job: Job) -> int:
+        n_tiles = TRAIN_GROUP_TILES if job.has_backward else PREDICT_GROUP_TILES
+        return n_tiles * job.settings.tile_size
 
-
-@dataclass
-class Trace:
-    """A tile's forward pass. `masks[0]` is the embedding's."""
-
-    words: Words
-    activations: list[Any]
-    masks: list[Array | None]
-    Y: Array = None
-
-
-class Encoder:
-    """The encoder's weights, arranged for a call on `n_tokens` tokens. Shared by all threads."""
-
-    def __init__(self, nodes: EncoderNodes, ops: Ops, n_tokens: int, settings: Settings) -> None:
-        self.xp, self.width = ops.xp, nodes.width
-        # Arranging the weights for pairs costs more than it saves on a few tokens.
-        paired = 2 * n_tokens >= settings.tile_size and all(n.window == 1 for n in nodes.layers)
-        self.phases = 2 if paired else 1
-        self.embedding = Embedding(nodes.embedding, ops)
-        self.blocks = [
-            Block(layer, i, ops.xp, paired=paired) for i, layer in enumerate(nodes.layers, 1)
+    def tables(self, vector_width: int) -> list[WeightTable]:
+        nodes = [node for node, _ in self.nodes.embedding.tables]
+        hashed = sum(node.get_dim("nV") * node.get_dim("nO") for node in nodes)
+        touched = sum(4 * node.get_dim("nO") for node in nodes)
+        remedy = "Lower the embedding's rows (embed_size) or its width."
+        return [
+            WeightTable("embedding tables", hashed, hashed, True, 2 * hashed, remedy, touched),
+            dense_table(
+                "encoder weights",
+                self._n_dense(vector_width),
+                "Lower the encoder's width, depth or maxout_pieces.",
+            ),
         ]
-        # A tile's dense gradients are one flat array, so that adding it to the total is one call.
-        sizes = [self.embedding.gradient_size, *(block.gradient_size for block in self.blocks)]
-        edges = [0, *accumulate(sizes)]
-        self.places = [slice(start, stop) for start, stop in pairwise(edges)]
-        self.gradient_size = edges[-1]
 
-    def use_dropout(self, noise: Noise) -> None:
-        self.embedding.use_dropout(noise)
-        for block in self.blocks:
-            block.use_dropout(noise)
+    def costs(self, vector_width: int) -> Costs:
+        nodes, shapes, width = self.nodes, self.nodes.shapes, self.width
+        pieces, inputs = max(nO * nP for nO, nP, _ in shapes), max(nI for _, _, nI in shapes)
+        vectors = 0 if nodes.embedding.static is None else 2 * vector_width
+        # Z and the windows; the state, a layer's output and the words; four gathered rows, a sum.
+        predict = 4 * (pieces + inputs + shapes[0][2] + 8 * width + vectors) + 200
+        weights = 4 * self._n_dense(vector_width)
+        # A finished tile waits with its embedding gradients. One more is recomputed on each thread.
+        waiting = 4 * AHEAD_PER_THREAD * shapes[0][2]
+        return Costs(
+            train_per_token=predict + nodes.kept_per_token + waiting + 4 * width,
+            predict_per_token=predict,
+            kept_per_token=nodes.kept_per_token,
+            per_thread=AHEAD_PER_THREAD * weights,
+            fixed=weights + 4 * MERGE_VALUES * len(nodes.embedding.tables),
+            tile_margin=nodes.margin,
+            group_tiles=TRAIN_GROUP_TILES,
+            products=tuple((nO * nP, nI) for nO, nP, nI in shapes[1:]),
+        )
 
-    def forward(
-        self, tile: Tile, noise: Noise | None, scratch: Buffers, saved: Buffers | None
-    ) -> Trace:
-        """`.Y` of the result is (width, columns). Only with `saved` can it go to `backward`."""
-        xp, phases = self.xp, self.phases
-        shape = (phases, self.width, tile.width // phases)
-        tokens = None
-        if noise is not None:
-            tokens = xp.asarray(noise.tokens(tile).reshape(-1, 1, phases).T.copy())
+    def begin(self, job: Job) -> Callable[[Sequence[Tokens], Noise | None], Pass]:
+        return partial(MaxoutPass, Stack(self.nodes, job), job)
 
-        def state(i: int) -> Array:
-            if saved is None or (i == len(self.blocks) and phases > 1):
-                return scratch.get("state", *shape)
-            return saved.get(("X", i), *shape)
-
-        def drop(block: Block, Y: Array) -> None:
-            mask = block.mask(tokens, scratch, saved or scratch)
-            trace.masks.append(mask)
-            if mask is not None:
-                Y *= mask
-
-        X = state(0)
-        trace = Trace(self.embedding.forward(tile, X, scratch, saved), [], [])
-        drop(self.embedding.block, X)
-        Y = scratch.get("Y", *shape)
-        for block in self.blocks:
-            trace.activations.append(block.forward(X, Y, scratch, saved))
-            drop(block, Y)
-            X = xp.add(X, Y, out=state(block.layer))
-        trace.Y = X[0]
-        if phases > 1:
-            name = "Y" if saved is None else ("X", len(self.blocks))
-            trace.Y = (saved or scratch).get(name, self.width, tile.width)
-            for phase in range(phases):
-                trace.Y.reshape(-1)[phase::phases] = X[phase].reshape(-1)
-        return trace
-
-    def backward(
-        self, tile: Tile, trace: Trace, d_output: Array, gradient: Array, scratch: Buffers
-    ) -> TableGradients:
-        """From the gradient of `trace.Y`, write `gradient_size` values for `add_gradient`."""
-        dX = scratch.get("state", self.phases, self.width, tile.width // self.phases)
-        dX.reshape(self.phases, -1)[...] = d_output.reshape(-1, self.phases).T
-        dY = scratch.get("Y", *dX.shape)
-        for block in reversed(self.blocks):
-            if (mask := trace.masks[block.layer]) is None:
-                dY[...] = dX
-            else:
-                self.xp.multiply(dX, mask, out=dY)
-            activation = trace.activations[block.layer - 1]
-            block.backward(dY, activation, dX, gradient[self.places[block.layer]], scratch)
-        if trace.masks[0] is not None:
-            dX *= trace.masks[0]
-        return self.embedding.backward(tile, trace.words, dX, gradient[self.places[0]], scratch)
-
-    def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
-        """Hand over a sum of what `backward` wrote."""
-        self.embedding.add_gradient(gradient[self.places[0]], gradients)
-        for block in self.blocks:
-            block.add_gradient(gradient[self.places[block.layer]], gradients)
+    def _n_dense(self, vector_width: int) -> int:
+        total = sum(nO * nP * (nI + 1) + 2 * nO for nO, nP, nI in self.nodes.shapes)
+        if (static := self.nodes.embedding.static) is not None:
+            total += static.get_dim("nO") * (static.maybe_get_dim("nM") or vector_width)
+        return total

@@ -1,0 +1,129 @@
+"""The maxout encoder's pass over a group: tiles on all threads, kept or computed again.
+
+No per-token array outlives its tile, apart from the activations kept for the backward pass.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy
+
+from ...optim.buffers import Array, Buffers, Shelf
+from ...optim.gradients import Gradients
+from ...optim.threads import in_order
+from ...tokens.document import Tokens
+from ..dropout import Noise
+from ..encoder import Job, T
+from ..tiles import Tile
+from .embedding import TableGradients
+from .stack import Stack, Trace
+from .stream import HaloTile, Stream
+
+# Adding this and taking it away again turns anything under 1e-27 into zero. A confident model's
+# gradients would otherwise reach the denormal range, where matrix products crawl.
+_FLUSH = 1e-20
+
+_SCRATCH, _SAVED, _RESULTS = Shelf(), Shelf(), Shelf()
+
+
+@contextmanager
+def _small_ufunc_buffers() -> Iterator[None]:
+    """NumPy copies broadcast operands through buffers. At this size they stay in the L1 cache."""
+    previous = numpy.setbufsize(2048)
+    try:
+        yield
+    finally:
+        numpy.setbufsize(previous)
+
+
+@dataclass
+class _TileGradients:
+    buffers: Buffers
+    dense: Array
+    tables: TableGradients = field(default_factory=list)
+    loss: Any = 0.0
+
+
+class MaxoutPass:
+    """See `Pass`. Its loss is stock's for Tok2Vec: the squared gradient of the token vectors."""
+
+    def __init__(self, stack: Stack, job: Job, docs: Sequence[Tokens], noise: Noise | None) -> None:
+        self.stack, self.xp, self.train = stack, stack.xp, job.train
+        self.noise = noise if noise is not None and noise.rate > 0 else None
+        if self.noise is not None:
+            stack.use_dropout(self.noise)
+        settings = job.settings
+        self.stream = Stream(docs, halo=stack.nodes.halo, tile_size=settings.tile_size)
+        # CuPy's current device belongs to the calling thread, and one thread keeps a GPU busy.
+        self.threads = settings.threads if self.stream.n_tiles > 1 and self.xp is numpy else 1
+        tile_bytes = stack.nodes.kept_per_token * self.stream.max_width
+        self.n_kept = settings.keep_bytes // tile_bytes if job.has_backward else 0
+        self.kept: dict[int, tuple[HaloTile, Trace, Buffers]] = {}
+        self.loss: Any = 0.0
+
+    def forward(self, work: Callable[[Tile, Array], T]) -> Generator[T, None, None]:
+        with self._each_tile(partial(self._forward_tile, work)) as results:
+            yield from results
+
+    def backward(
+        self, work: Callable[[Tile, Array, Array], T], gradients: Gradients
+    ) -> Generator[T, None, None]:
+        # The first tile's buffer becomes the running total of the dense gradients.
+        total: _TileGradients | None = None
+        with self._each_tile(partial(self._backward_tile, work)) as results:
+            for result, own in results:
+                yield result
+                if own is None:
+                    continue
+                for table, rows, values in own.tables:
+                    gradients.add_rows(table, "E", rows, values)
+                self.loss = self.loss + own.loss
+                if total is None:
+                    total = own
+                else:
+                    total.dense += own.dense
+                    _RESULTS.give(own.buffers)
+        if total is not None:
+            self.stack.add_gradient(total.dense, gradients)
+            _RESULTS.give(total.buffers)
+
+    def _each_tile(self, work: Callable[[int], T]) -> closing[Generator[T, None, None]]:
+        return closing(in_order(work, self.stream.tiles_with_tokens(), threads=self.threads))
+
+    @_small_ufunc_buffers()
+    def _forward_tile(self, work: Callable[[Tile, Array], T], index: int) -> T:
+        tile, scratch = self.stream.tile(index), _SCRATCH.take(self.xp)
+        saved = _SAVED.take(self.xp) if index < self.n_kept else None
+        trace = self.stack.forward(tile, self.noise, scratch, saved)
+        result = work(tile, trace.Y)
+        if saved is not None:
+            self.kept[index] = (tile, trace, saved)
+        _SCRATCH.give(scratch)
+        return result
+
+    @_small_ufunc_buffers()
+    def _backward_tile(
+        self, work: Callable[[Tile, Array, Array], T], index: int
+    ) -> tuple[T, _TileGradients | None]:
+        xp, stack, scratch = self.xp, self.stack, _SCRATCH.take(self.xp)
+        if index in self.kept:
+            tile, trace, saved = self.kept.pop(index)
+        else:
+            tile, saved = self.stream.tile(index), _SAVED.take(xp)
+            trace = stack.forward(tile, self.noise, scratch, saved)
+        dY = scratch.get("Y", stack.width, tile.width)
+        dY.fill(0)
+        result, own = work(tile, trace.Y, dY), None
+        if self.train:
+            buffers = _RESULTS.take(xp)
+            own = _TileGradients(buffers, buffers.get("dense", stack.gradient_size))
+            dY += _FLUSH
+            dY -= _FLUSH
+            own.loss = xp.dot(dY.reshape(-1), dY.reshape(-1)).astype("float64")
+            own.tables = stack.backward(tile, trace, dY, own.dense, scratch)
+        _SAVED.give(saved)
+        _SCRATCH.give(scratch)
+        return result, own

@@ -1,0 +1,95 @@
+"""Lays documents end to end, as stock's encoder does, and cuts that stream into tiles."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy
+from numpy.typing import NDArray
+
+from ...tokens.document import Tokens
+from ..tiles import Tile
+
+# Floats in a cache line. Tiles are padded so that every row, and every half of one, starts on one.
+LANES = 16
+
+
+@dataclass
+class HaloTile(Tile):
+    """A core of the stream, which the pools see, with a halo on each side. The further arrays
+    have an entry for each column."""
+
+    stream: "Stream"
+    start: int
+    stop: int
+    # A token's document in the stream, and its position in that document.
+    owners: NDArray
+    positions: NDArray
+    is_token: NDArray
+
+    def spans(self) -> Iterator[tuple[int, int, int]]:
+        starts, stops = self.stream.starts[self.docs], self.stream.stops[self.docs]
+        margin = self.stream.halo
+        for doc, (offset, end) in enumerate(zip(starts.tolist(), stops.tolist()), self.docs.start):
+            low, high = max(offset, self.start - margin), min(end, self.stop + margin)
+            yield doc, low - offset, high - offset
+
+    def read(self, attrs: Sequence[int]) -> NDArray:
+        """(n, len(attrs)): the attributes of the columns that are tokens."""
+        docs = self.stream.docs
+        return numpy.concatenate([docs[doc].read(attrs, a, b) for doc, a, b in self.spans()])
+
+    def words(self) -> list[str]:
+        """The text of the columns that are tokens."""
+        docs = self.stream.docs
+        return [word for doc, a, b in self.spans() for word in docs[doc].words(a, b)]
+
+
+class Stream:
+    """Non-empty documents, with `halo` columns of padding between neighbours and endless
+    padding at both ends."""
+
+    def __init__(self, docs: Sequence[Tokens], *, halo: int, tile_size: int) -> None:
+        self.docs, self.halo = docs, halo
+        self.lengths = numpy.array([len(doc) for doc in docs], dtype="int64")
+        self.stops = (self.lengths + halo).cumsum() - halo
+        self.starts = self.stops - self.lengths
+        self.size = int(self.stops[-1])
+        self.n_tiles = -(-self.size // tile_size)
+        # An even number keeps two cores busy to the end. The rule can't look at the number of
+        # threads, since the cuts decide how sums are rounded.
+        if self.n_tiles % 2 and self.size >= (self.n_tiles + 1) * max(tile_size // 4, 1):
+            self.n_tiles += 1
+        self.max_width = _width(-(-self.size // self.n_tiles), halo)
+
+    def tiles_with_tokens(self) -> Sequence[int]:
+        """Each token is in the core of exactly one. Only a core within a halo can have none."""
+        every = range(self.n_tiles)
+        if self.size // self.n_tiles > self.halo:
+            return every
+        return [i for i in every if (docs := self._core(i)[2]).start < docs.stop]
+
+    def tile(self, index: int) -> HaloTile:
+        halo = self.halo
+        start, stop, docs = self._core(index)
+        places = numpy.arange(start - halo, start - halo + _width(stop - start, halo))
+        # Padding counts as the start of the next document, at negative positions.
+        owners = self.starts.searchsorted(places + halo, side="right") - 1
+        positions = places - self.starts[owners]
+        lengths = self.lengths[owners]
+        positions = numpy.where(positions >= lengths, positions - lengths - halo, positions)
+        # A document outside the core is more than a halo away from every token in it.
+        is_token = (positions >= 0) & (places < min(stop + halo, self.size))
+        is_token &= (owners >= docs.start) & (owners < docs.stop)
+        offsets = self.starts[docs]
+        low, high = numpy.maximum(offsets, start), numpy.minimum(self.stops[docs], stop)
+        core = (docs, low - offsets, high - offsets, low - (start - halo), len(places))
+        return HaloTile(*core, self, start, stop, owners, positions, is_token)
+
+    def _core(self, index: int) -> tuple[int, int, slice]:
+        start, stop = (i * self.size // self.n_tiles for i in (index, index + 1))
+        first = int(self.stops.searchsorted(start, side="right"))
+        return start, stop, slice(first, int(self.starts.searchsorted(stop)))
+
+
+def _width(core: int, halo: int) -> int:
+    return -(-(core + 2 * halo) // (2 * LANES)) * 2 * LANES
