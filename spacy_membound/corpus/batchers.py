@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from spacy.training import Example
 
+from ..batching import batched
 from ..errors import ConfigError
 from .stored_example import StoredExample
 
@@ -30,20 +31,7 @@ def by_tokens(
     items: Iterable[Item], size: int | Iterable[float], *, max_items: int = 0
 ) -> Iterator[list[Item]]:
     """Consecutive items, as many as fit in `size` tokens. A longer item goes alone."""
-    limits = sizes(size)
-    batch: list[Item] = []
-    room = 0
-    for item in items:
-        length = len(item)
-        if batch and (length > room or len(batch) == max_items):
-            yield batch
-            batch = []
-        if not batch:
-            room = next(limits)
-        batch.append(item)
-        room -= length
-    if batch:
-        yield batch
+    return batched(items, sizes(size), max_items=max_items)
 
 
 class TokenBatcher:

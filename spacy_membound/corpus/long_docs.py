@@ -1,6 +1,6 @@
 """What to do with a long document: read it whole, truncate it, or cut it into windows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -8,7 +8,10 @@ import numpy
 from numpy.typing import NDArray
 
 from ..errors import ConfigError
+from ..tokens.batch import TokenBatch
 from ..tokens.document import Excerpt, Tokens
+from ..tokens.documents import Documents, Excerpts
+from ..tokens.ranges import Ints
 
 CFG_KEY = "membound_policy"
 _CHOICES = {
@@ -81,6 +84,19 @@ class LongDocs:
         """For each document, the length that all its pieces have."""
         return lengths if self.whole else numpy.minimum(lengths, self.max_tokens)
 
+    def split(self, documents: Documents) -> Documents:
+        """Every document's pieces, in order."""
+        size, lengths = self.max_tokens, documents.lengths
+        if self.whole or lengths.max(initial=0) <= size:
+            return documents
+        if self.long_docs == "window":
+            return Windows(documents, self.count_pieces(lengths), size, self.stride or size)
+        head = {"head": size, "tail": 0, "both": size - size // 2}[self.keep]
+        heads = numpy.minimum(lengths, head)
+        starts = numpy.stack([0 * heads, numpy.maximum(lengths - (size - head), heads)], axis=1)
+        stops = numpy.stack([heads, lengths], axis=1)
+        return Excerpts(documents, numpy.arange(len(lengths)), starts, stops)
+
     def piece(self, tokens: Tokens, number: int = 0) -> Tokens:
         length, size = len(tokens), self.max_tokens
         if self.whole or length <= size:
@@ -114,3 +130,33 @@ class LongDocs:
 
 
 WHOLE = LongDocs()
+
+
+class Windows(Documents):
+    """`counts[i]` windows over each of `source`'s documents. Nothing is kept for each window,
+    since there may be one for every token."""
+
+    def __init__(self, source: Documents, counts: Ints, size: int, stride: int) -> None:
+        self.source = source
+        self.size = size
+        self.stride = stride
+        self.firsts = numpy.concatenate([[0], counts.cumsum()])
+
+    def __len__(self) -> int:
+        return self.firsts.item(-1)
+
+    def owners(self, windows: Ints) -> Ints:
+        """The document that each window lies in."""
+        return self.firsts.searchsorted(windows, side="right") - 1
+
+    def lengths_of(self, docs: Ints) -> Ints:
+        return numpy.minimum(self.source.lengths[self.owners(docs)], self.size)
+
+    def read_ranges(
+        self, attrs: Sequence[int], docs: Ints, starts: Ints, stops: Ints
+    ) -> TokenBatch:
+        owners = self.owners(docs)
+        # The last window ends with the document, so that none is a meaningless stub.
+        last = numpy.maximum(self.source.lengths[owners] - self.size, 0)
+        offsets = numpy.minimum((docs - self.firsts[owners]) * self.stride, last)
+        return self.source.read_ranges(attrs, owners, offsets + starts, offsets + stops)

@@ -12,6 +12,7 @@ from spacy.vocab import Vocab
 from ..store.stats import CorpusStats
 from ..store.store import Store
 from ..tokens.document import Tokens
+from ..tokens.documents import Documents, Selection
 from .long_docs import WHOLE, LongDocs
 from .stored_example import StoredExample
 
@@ -50,6 +51,15 @@ class View(Sequence[StoredExample]):
         """Which of its document's examples this is, from 0."""
         return 0 if self._windows is None else self._windows.item(index)
 
+    @cached_property
+    def documents(self) -> Documents:
+        """Each example's tokens."""
+        return self.policy.split(Selection(self.store.documents, self.docs))
+
+    def rows_of(self, indices: NDArray[Any]) -> NDArray[Any]:
+        """These examples' documents, by their numbers in the store."""
+        return self.rows[indices]
+
     def tokens(self, index: int) -> Tokens:
         return self.policy.piece(self.store.tokens(self.rows.item(index)), self.window(index))
 
@@ -57,10 +67,13 @@ class View(Sequence[StoredExample]):
         """The whole document that an example comes from."""
         if self.policy.whole:
             return StoredExample(self, index)
-        return StoredExample(self._whole, int(self.docs.searchsorted(self.rows[index])))
+        return StoredExample(self.whole, int(self.docs.searchsorted(self.rows[index])))
 
     @cached_property
-    def _whole(self) -> "View":
+    def whole(self) -> "View":
+        """One example for each document, with all of its tokens."""
+        if self.policy.whole:
+            return self
         view = View(self.store, self.docs, WHOLE, self.vocab)
         view.scored_as = self.policy
         return view

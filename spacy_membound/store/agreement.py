@@ -8,7 +8,7 @@ from spacy.attrs import IDS
 
 from ..sources.record import Record
 from ..tokens.arrays import ArrayTokens
-from ..tokens.words import LENGTH, SPACY
+from ..tokens.words import has_flag, word_lengths
 
 # A document's counts, none of which includes whitespace tokens: predicted tokens, gold tokens,
 # those that are both, and predicted tokens that lie within a single gold one.
@@ -26,11 +26,12 @@ class Comparison:
     def add(self, record: Record, piece: ArrayTokens) -> None:
         part = slice(self._n_tokens, self._n_tokens + len(piece))
         self._n_tokens = part.stop
-        shape = piece.read([LENGTH, SPACY, IDS["IS_SPACE"]], 0, len(piece))
-        self._shapes.append(shape.astype(numpy.int32))
+        rows = piece.table.rows[piece.ids]
+        shape = word_lengths(rows), piece.spaces, has_flag(rows, IDS["IS_SPACE"])
+        self._shapes.append(numpy.stack(shape, axis=1).astype(numpy.int32))
         self.differs = (
             self.differs
-            or piece.words(0, len(piece)) != (record.words or [])[part]
+            or piece.table.spell(piece.ids) != (record.words or [])[part]
             or piece.spaces.tolist() != (record.spaces or [])[part]
         )
 

@@ -1,12 +1,13 @@
-"""Tokens on disk: blocks that one positioned read turns back into attributes.
+"""Tokens on disk: blocks, any number of which are decoded at once.
 
 A token is two bytes. Below `COMMON_WORDS` it numbers a word in the store's one resident
 table; from there on, a rare word that the block carries itself. A block is:
 
-    CRC-32 of the rest | number of rare words | their rows | tokens | a bit per space | their text
+    tokens | a bit per space | rare words' rows | their text | padding to an even size | CRC-32
+
+A rare word's row ends with where its text lies in the block.
 """
 
-import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,8 +16,10 @@ import numpy
 from numpy.typing import NDArray
 
 from ..tokens.arrays import ArrayTokens
+from ..tokens.batch import Numbers, TokenBatch
 from ..tokens.document import Tokens
-from ..tokens.words import WIDTH, Rows, WordTable, select, word_keys, word_lengths
+from ..tokens.ranges import Ints, renumber, spread
+from ..tokens.words import WIDTH, Rows, WordTable, word_keys, word_lengths
 
 BLOCK_TOKENS = 4096
 COMMON_WORDS = (1 << 16) - BLOCK_TOKENS
@@ -25,8 +28,9 @@ _FREE_PLACES = 16_384
 _LONGEST_COMMON = 64
 _SEEN_SLOTS = 1 << 21
 
-_NUMBER = struct.Struct("<I")
-_ROW_BYTES = 8 * WIDTH
+_RARE = numpy.dtype([("row", numpy.uint64, WIDTH), ("start", numpy.uint32), ("size", numpy.uint32)])
+# The CRC-32 of any bytes that end with their own.
+_INTACT = 0x2144DF1C
 
 
 class BlockEncoder:
@@ -50,22 +54,29 @@ class BlockEncoder:
         codes[rare] = COMMON_WORDS + places - firsts[blocks]
 
         words = pairs & 0xFFFFFFFF
-        rows, texts = table.rows[words].tobytes(), table.spell(words)
-        data = codes.astype(numpy.uint16).tobytes()
+        texts = list(map(str.encode, table.spell(words)))
+        entries = numpy.empty(len(words), dtype=_RARE)
+        entries["row"], entries["size"] = table.rows[words], list(map(len, texts))
+        before = numpy.cumsum([0, *map(len, texts)])
+        counts = numpy.diff(firsts)
+        text_starts = _rare_start(numpy.array(sizes, dtype=numpy.int64)) + counts * _RARE.itemsize
+        entries["start"] = before[:-1] + (text_starts - before[firsts[:-1]]).repeat(counts)
+
+        rows, data = entries.tobytes(), codes.astype(numpy.uint16).tobytes()
         for size, stop, low, high in zip(
             sizes, stops.tolist(), firsts.tolist(), firsts[1:].tolist()
         ):
             start = stop - size
             body = b"".join(
                 (
-                    _NUMBER.pack(high - low),
-                    rows[low * _ROW_BYTES : high * _ROW_BYTES],
                     data[2 * start : 2 * stop],
                     numpy.packbits(tokens.spaces[start:stop]).tobytes(),
-                    "".join(texts[low:high]).encode(),
+                    rows[low * _RARE.itemsize : high * _RARE.itemsize],
+                    *texts[low:high],
                 )
             )
-            yield _NUMBER.pack(zlib.crc32(body, self._count)) + body
+            body += bytes(len(body) % 2)
+            yield body + zlib.crc32(body, self._count).to_bytes(4, "little")
             self._count += 1
 
     def _common_ids(self, tokens: ArrayTokens) -> NDArray[numpy.int32]:
@@ -103,69 +114,62 @@ class PackedWords:
         return [text[a:b] for a, b in zip((stops - self.lengths[ids]).tolist(), stops.tolist())]
 
 
-def is_intact(data: bytes, number: int) -> bool:
-    """Whether `data` is the store's block of that number. The number starts the checksum."""
-    return data[:4] == _NUMBER.pack(zlib.crc32(memoryview(data)[4:], number))
+def are_intact(blocks: list[bytes], numbers: list[int]) -> bool:
+    """Whether these are the store's blocks of those numbers. A number starts its checksum."""
+    return set(map(zlib.crc32, blocks, numbers)) <= {_INTACT}
 
 
-class Block:
-    """The `Tokens` of an intact block."""
+def decode(
+    data: bytes,
+    common: PackedWords,
+    attrs: Sequence[int],
+    *,
+    offsets: Ints,
+    sizes: Ints,
+    starts: Ints,
+    lengths: Ints,
+) -> TokenBatch:
+    """Ranges of intact blocks. Range i has `lengths[i]` tokens from `starts[i]` on, of the block
+    of `sizes[i]` tokens that lies at `offsets[i]` in `data`."""
+    codes = numpy.frombuffer(data, numpy.uint16).take(spread((offsets >> 1) + starts, lengths))
+    rare = (codes >= COMMON_WORDS).nonzero()[0]
+    if len(rare):
+        owners = lengths.cumsum().searchsorted(rare, side="right")
+        places = (codes[rare].astype(numpy.int64) - COMMON_WORDS) * _RARE.itemsize
+        places += (offsets + _rare_start(sizes))[owners]
+        shape = len(data) - _RARE.itemsize + 1, _RARE.itemsize
+        entries = numpy.ndarray(shape, numpy.uint8, data, strides=(1, 1))[places].view(_RARE)[:, 0]
+        is_common = codes < COMMON_WORDS
+        numbers: NDArray[Any] = numpy.empty(len(codes), dtype=numpy.intp)
+        used, numbers[is_common] = renumber(codes[is_common], len(common.rows))
+        numbers[rare] = numpy.arange(len(used), len(used) + len(rare))
+        rows = numpy.concatenate([common.rows.take(used, axis=0), entries["row"]])
+    else:
+        used, numbers = renumber(codes, len(common.rows))
+        rows = common.rows.take(used, axis=0)
 
-    __slots__ = ("data", "size", "common", "n_rare", "codes")
+    def spell(words: Numbers) -> list[str]:
+        is_rare = words >= len(used)
+        if not is_rare.any():
+            return common.spell(used[words])
+        which = words[is_rare] - len(used)
+        firsts = offsets[owners[which]] + entries["start"][which]
+        spans = zip(firsts.tolist(), (firsts + entries["size"][which]).tolist())
+        texts = numpy.empty(len(words), dtype=object)
+        texts[is_rare] = [data[start:stop].decode() for start, stop in spans]
+        texts[~is_rare] = common.spell(used[words[~is_rare]])
+        return texts.tolist()
 
-    def __init__(self, data: bytes, size: int, common: PackedWords) -> None:
-        self.data = data
-        self.size = size
-        self.common = common
-        (self.n_rare,) = _NUMBER.unpack_from(data, 4)
-        self.codes = numpy.frombuffer(data, numpy.uint16, size, 8 + self.n_rare * _ROW_BYTES)
+    def spaces() -> NDArray[numpy.bool_]:
+        bits = spread(8 * (offsets + 2 * sizes) + starts, lengths)
+        return (numpy.frombuffer(data, numpy.uint8).take(bits >> 3) << (bits & 7)) & 128 != 0
 
-    def __len__(self) -> int:
-        return self.size
+    return TokenBatch.from_rows(attrs, lengths, numbers, rows, spell, spaces)
 
-    def read(self, attrs: Sequence[int], start: int, stop: int) -> Rows:
-        codes = self.codes[start:stop]
-        rows = self.common.rows.take(codes, axis=0, mode="clip")
-        if self.n_rare:
-            rare = (codes >= COMMON_WORDS).nonzero()[0]
-            rows[rare] = self._rare_rows().take(codes.take(rare) - COMMON_WORDS, axis=0)
-        return select(rows, attrs, lambda: self._spaces()[start:stop])
 
-    def words(self, start: int, stop: int) -> list[str]:
-        codes = self.codes[start:stop]
-        rare = numpy.flatnonzero(codes >= COMMON_WORDS)
-        words = self.common.spell(numpy.where(codes >= COMMON_WORDS, 0, codes))
-        if len(rare):
-            text = self.data[self._spaces_offset() + (self.size + 7) // 8 :].decode()
-            spelled = PackedWords(self._rare_rows(), text).spell(codes[rare] - COMMON_WORDS)
-            for i, word in zip(rare.tolist(), spelled):
-                words[i] = word
-        return words
-
-    def _rare_rows(self) -> Rows:
-        return numpy.ndarray((self.n_rare, WIDTH), numpy.uint64, self.data, 8)
-
-    def _spaces_offset(self) -> int:
-        return 8 + self.n_rare * _ROW_BYTES + 2 * self.size
-
-    def _spaces(self) -> NDArray[numpy.uint8]:
-        bits = numpy.frombuffer(self.data, numpy.uint8, (self.size + 7) // 8, self._spaces_offset())
-        return numpy.unpackbits(bits, count=self.size)
+def _rare_start(sizes: Ints) -> Ints:
+    return 2 * sizes + (sizes + 7) // 8
 
 
 def read_together(docs: Sequence[Tokens], attrs: Sequence[int]) -> Rows:
-    """Each document's `read`, whole and end to end. Blocks of one store are decoded at once,
-    since a short one takes longer to ask for than to decode."""
-    blocks = [doc for doc in docs if isinstance(doc, Block)]
-    if len(blocks) < max(len(docs), 2) or any(b.common is not blocks[0].common for b in blocks):
-        return numpy.concatenate([doc.read(attrs, 0, len(doc)) for doc in docs])
-    codes = numpy.concatenate([block.codes for block in blocks])
-    rows = blocks[0].common.rows.take(codes, axis=0, mode="clip")
-    rare = (codes >= COMMON_WORDS).nonzero()[0]
-    if len(rare):
-        table = b"".join([block.data[8 : 8 + block.n_rare * _ROW_BYTES] for block in blocks])
-        owners = numpy.cumsum([block.size for block in blocks]).searchsorted(rare, side="right")
-        places = numpy.cumsum([0, *(block.n_rare for block in blocks)]).take(owners)
-        places += codes.take(rare) - COMMON_WORDS
-        rows[rare] = numpy.frombuffer(table, numpy.uint64).reshape(-1, WIDTH).take(places, axis=0)
-    return select(rows, attrs, lambda: numpy.concatenate([block._spaces() for block in blocks]))
+    return numpy.concatenate([doc.read(attrs, 0, len(doc)) for doc in docs])

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-import sys
+import tempfile
 import uuid
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
+from platformdirs import user_cache_dir
 from spacy.language import Language
 from spacy.training import Example
 from spacy.util import registry
@@ -44,11 +45,24 @@ _reported: set[tuple[str, str]] = set()
 
 def cache_root(cache_dir: str | Path | None = None) -> Path:
     """The folder for stores and scratch files, created if need be."""
-    root = Path(cache_dir or os.environ.get("SPACY_MEMBOUND_CACHE") or _user_cache())
+    root = Path(
+        cache_dir
+        or os.environ.get("SPACY_MEMBOUND_CACHE")
+        or user_cache_dir("spacy-membound", appauthor=False, opinion=False)
+    )
     root = root.expanduser().absolute()
     with _writing_to(root):
         root.mkdir(parents=True, exist_ok=True)
     return root
+
+
+def scratch_folder(cache_dir: str | Path | None = None) -> Path:
+    """Where to put files that go when they are closed. The cache is likelier to be a real disk
+    than the system's folder is, but it may not be writable."""
+    with suppress(ConfigError, DataError):
+        if os.access(root := cache_root(cache_dir), os.W_OK):
+            return root
+    return Path(tempfile.gettempdir())
 
 
 def open_store(
@@ -264,10 +278,3 @@ def _load_lookups(nlp: Language) -> None:
     if nlp.config.get("initialize", {}).get("lookups") and not len(nlp.vocab.lookups):
         block = nlp.config.interpolate()["initialize"]["lookups"]
         nlp.vocab.lookups = registry.resolve({"lookups": block})["lookups"]
-
-
-def _user_cache() -> Path:
-    if sys.platform == "darwin":
-        return Path("~/Library/Caches/spacy-membound")
-    variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
-    return Path(os.environ.get(variable) or "~/.cache") / "spacy-membound"

@@ -12,10 +12,11 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from ..compat.positioned import read_at, read_many
 from ..errors import DataError
 from ..units import MiB
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 # Left by a reader that met damage, so that the next run rebuilds the store.
 DAMAGE_MARK = "damaged"
@@ -121,14 +122,12 @@ class Input:
         except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
             raise damaged(path) from error
         weakref.finalize(self, os.close, self._descriptor)
-        self._lock = threading.Lock()
 
     def read(self, offset: int, size: int) -> bytes:
-        if hasattr(os, "pread"):
-            return os.pread(self._descriptor, size, offset)
-        with self._lock:
-            os.lseek(self._descriptor, offset, os.SEEK_SET)
-            return os.read(self._descriptor, size)
+        return read_at(self._descriptor, size, offset)
+
+    def read_many(self, offsets: list[int], sizes: list[int]) -> list[bytes]:
+        return read_many(self._descriptor, sizes, offsets)
 
     def verify(self) -> bool:
         """Raise if the file is damaged. True if its entry now needs saving."""

@@ -1,30 +1,18 @@
-"""Processes that help to tokenise.
+"""Processes that help to tokenise. Each ends with its requests, so none outlives its parent."""
 
-They are started afresh rather than forked: a fork's resident memory would count the parent's
-pages a second time. Each one ends when its standard input closes, so none outlives its parent.
-"""
-
-import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, cast
 
+from ..compat.processes import start_child
 from ..tokens.chunks import ChunkTokenizer
 from ..tokens.rules import Rules
 from ..tokens.tokenizer import Run
 from ..units import MiB
 
 # thinc imports these whenever they are installed, at hundreds of MiB each.
-_START = """
-import sys
-sys.path[:] = sys.argv[1:]
-sys.modules.update(dict.fromkeys(["torch", "tensorflow", "mxnet", "cupy", "cupyx"]))
-from spacy_membound.store.processes import serve
-serve()
-"""
+_HEAVY = ("torch", "tensorflow", "mxnet", "cupy", "cupyx")
 
 
 class Worker:
@@ -34,13 +22,7 @@ class Worker:
     def __init__(self, rules: bytes) -> None:
         self.failed = False
         self._results: list[Future[Run | None]] = []
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
-        )
+        self._process = start_child(serve, threads=1, blocked=_HEAVY)
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         _widen(self._requests)
@@ -99,16 +81,13 @@ def start_workers(rules: Rules, n: int) -> list[Worker]:
     return workers
 
 
-def serve() -> None:
+def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     """A worker's main loop."""
-    replies = os.fdopen(os.dup(1), "wb")
-    # Anything that the user's code prints must stay out of the replies.
-    os.dup2(2, 1)
-    tokenize = ChunkTokenizer(pickle.load(sys.stdin.buffer))
+    tokenize = ChunkTokenizer(pickle.load(requests))
     with suppress(EOFError):
         while True:
             # Pickling compacts the tokens.
-            replies.write(pickle.dumps(tokenize(pickle.load(sys.stdin.buffer))))
+            replies.write(pickle.dumps(tokenize(pickle.load(requests))))
             replies.flush()
 
 

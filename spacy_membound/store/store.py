@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -13,18 +12,16 @@ import numpy
 from numpy.typing import NDArray
 
 from ..sources.faults import Faults
-from ..tokens.arrays import JoinedTokens
-from ..tokens.document import Tokens
-from ..tokens.words import STORED_ATTRS, WIDTH
+from ..tokens.document import OneOf, Tokens
+from ..tokens.documents import Indices
+from ..tokens.words import STORED_ATTRS
 from .agreement import N_COUNTS, score_agreement
-from .blocks import Block, PackedWords, is_intact
+from .documents import StoredDocuments
 from .files import DAMAGE_MARK, MANIFEST, Input, damaged, read_json, write_json
 from .labels import LabelIndex
 from .writer import PAGE_DOCS
 
 __all__ = ["STORED_ATTRS", "Indices", "Store"]
-
-Indices = Sequence[int] | NDArray[Any]
 
 
 class Store:
@@ -48,15 +45,9 @@ class Store:
 
         self.index_bytes = 0
         self.lengths: NDArray[numpy.uint32] = self._load("lengths")
-        self._first_blocks = self._load("first_blocks")
-        self._block_starts = self._load("block_starts")
-        self._block_sizes = self._load("block_sizes")
+        self.documents = StoredDocuments(self._files["blocks"], self.lengths, self._load)
         self._page_starts = self._load("page_starts")
         self.label_index = LabelIndex(self.labels, self._load)
-        # The last row stands in for rare words until they are filled in.
-        rows = numpy.pad(self._load("common_rows").reshape(WIDTH, -1).T, ((0, 1), (0, 0)))
-        text = self._load("common_text").tobytes().decode()
-        self._common = PackedWords(numpy.ascontiguousarray(rows), text)
         self._page: tuple[int, list[list[Any]]] = -1, []
 
     def __len__(self) -> int:
@@ -95,12 +86,7 @@ class Store:
         return faults
 
     def tokens(self, i: int) -> Tokens:
-        """A short document is read now; a long one as its ranges are asked for."""
-        i = range(len(self))[i]
-        first, stop = self._first_blocks.item(i), self._first_blocks.item(i + 1)
-        if stop == first + 1:
-            return self._block(first)
-        return JoinedTokens(self._block_sizes[first:stop].tolist(), _LastBlock(self, first))
+        return OneOf(self.documents, i)
 
     def cats(self, i: int) -> dict[str, float]:
         """`doc.cats` as stock would see it: a list of labels makes the store's others 0.0."""
@@ -158,13 +144,6 @@ class Store:
         self.index_bytes += values.nbytes
         return values
 
-    def _block(self, number: int) -> Block:
-        file, start = self._files["blocks"], self._block_starts.item(number)
-        data = file.read(start, self._block_starts.item(number + 1) - start)
-        if not is_intact(data, number):
-            raise file.report_damage()
-        return Block(data, self._block_sizes.item(number), self._common)
-
     def _details(self, i: int) -> list[Any]:
         number, row = divmod(range(len(self))[i], PAGE_DOCS)
         page = self._page
@@ -177,18 +156,3 @@ class Store:
                 raise file.report_damage() from error
             page = self._page = number, rows
         return page[1][row]
-
-
-class _LastBlock:
-    """A document's blocks. It keeps the last one, since consecutive tiles share it."""
-
-    def __init__(self, store: Store, first: int) -> None:
-        self.store = store
-        self.first = first
-        self.last: tuple[int, Block] | None = None
-
-    def __call__(self, k: int) -> Block:
-        last = self.last
-        if last is None or last[0] != k:
-            last = self.last = k, self.store._block(self.first + k)
-        return last[1]

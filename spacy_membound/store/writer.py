@@ -15,7 +15,7 @@ from spacy.attrs import IDS
 from ..sources.record import Record
 from ..tokens.arrays import ArrayTokens
 from ..tokens.tokenizer import has_unknown_spaces
-from ..tokens.words import select
+from ..tokens.words import has_flag
 from .agreement import N_COUNTS, Comparison
 from .blocks import BLOCK_TOKENS, BlockEncoder
 from .files import MANIFEST, Column, Output, write_json
@@ -36,8 +36,8 @@ class StoreWriter:
         self._encoder = BlockEncoder()
         self._blocks = self._output("blocks")
         self._pages = self._output("pages")
-        self._block_starts = self._column("block_starts", "Q", first=0)
-        self._block_sizes = self._column("block_sizes", "H")
+        self._block_starts = self._column("block_starts", "q", first=0)
+        self._block_tokens = self._column("block_tokens", "q", first=0)
         self._first_blocks = self._column("first_blocks", "I", first=0)
         self._page_starts = self._column("page_starts", "Q", first=0)
         self._lengths = self._column("lengths", "I")
@@ -45,6 +45,7 @@ class StoreWriter:
         self._groups = self._column("groups", "Q")
         self._agreement = self._column("agreement", "I")
         self._labels = LabelWriter(self._column)
+        self._n_tokens = 0
         self._grouped = False
         self._page: list[list[Any]] = []
         self._start_document()
@@ -68,14 +69,14 @@ class StoreWriter:
             for length in lengths
             for start in range(0, length, BLOCK_TOKENS)
         ]
-        n_blocks = len(self._block_sizes)
+        n_blocks = len(self._block_tokens) - 1
         blocks = list(self._encoder.encode(tokens, sizes))
         self._block_starts.extend(self._blocks.size + n for n in accumulate(map(len, blocks)))
         self._blocks.write(b"".join(blocks))
-        self._block_sizes.extend(sizes)
+        self._block_tokens.extend(self._n_tokens + n for n in accumulate(sizes))
+        self._n_tokens += len(tokens)
 
-        blank = select(tokens.table.rows, [IDS["IS_SPACE"]], lambda: tokens.spaces)[:, 0]
-        blanks = numpy.flatnonzero(blank.astype(bool)[tokens.ids])
+        blanks = numpy.flatnonzero(has_flag(tokens.table.rows, IDS["IS_SPACE"])[tokens.ids])
         bounds = [0, *accumulate(lengths)]
         n_blanks = numpy.diff(numpy.searchsorted(blanks, bounds)).tolist()
         for (start, stop), n_blank, (record, last) in zip(pairwise(bounds), n_blanks, pieces):

@@ -1,20 +1,21 @@
-"""Tokens held in memory, and documents that are read piece by piece."""
+"""A tokenizer's output, held in memory."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 from spacy.tokens import Doc
 
-from .document import Tokens
-from .words import SPACY, Getters, Rows, WordTable, describe_doc, describe_words, select, word_keys
+from .batch import TokenBatch
+from .documents import Documents
+from .ranges import Ints, equal_runs, renumber, split_at, spread
+from .words import SPACY, Getters, WordTable, describe_doc, describe_words, word_keys
 
 
 class ArrayTokens:
-    """Each token as an id in a table of words, and whether a space follows it."""
+    """Each token as an id in a table of words with all their attributes, and whether a space
+    follows it."""
 
     __slots__ = ("ids", "spaces", "table")
 
@@ -43,12 +44,17 @@ class ArrayTokens:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def read(self, attrs: Sequence[int], start: int, stop: int) -> Rows:
-        rows = self.table.rows.take(self.ids[start:stop], axis=0)
-        return select(rows, attrs, lambda: self.spaces[start:stop])
-
-    def words(self, start: int, stop: int) -> list[str]:
-        return self.table.spell(self.ids[start:stop])
+    def read(self, attrs: Sequence[int], starts: Ints, lengths: Ints) -> TokenBatch:
+        places, table = spread(starts, lengths), self.table
+        used, numbers = renumber(self.ids.take(places), len(table))
+        return TokenBatch.from_rows(
+            attrs,
+            lengths,
+            numbers,
+            table.rows.take(used, axis=0),
+            lambda rows: table.spell(used[rows]),
+            lambda: self.spaces.take(places),
+        )
 
     def part(self, start: int, stop: int) -> "ArrayTokens":
         return ArrayTokens(self.ids[start:stop], self.spaces[start:stop], self.table)
@@ -64,31 +70,28 @@ class ArrayTokens:
         return ArrayTokens, (small.ids, small.spaces, small.table)
 
 
-class JoinedTokens:
-    """Consecutive pieces as one document. `piece(k)` is asked for only when it is read."""
+class ArrayDocuments(Documents):
+    """Documents of these lengths, cut from the tokens of `runs` laid end to end."""
 
-    __slots__ = ("piece", "starts")
-
-    def __init__(self, lengths: Sequence[int], piece: Callable[[int], Tokens]) -> None:
-        self.starts = [0, *accumulate(lengths)]
-        self.piece = piece
+    def __init__(self, runs: Sequence[ArrayTokens], lengths: Sequence[int] | Ints) -> None:
+        self.runs = runs or [ArrayTokens.from_words([], {})]
+        self.lengths = numpy.asarray(lengths, dtype=numpy.int64)
+        self._firsts = self.lengths.cumsum() - self.lengths
+        self._bounds = numpy.cumsum([0, *map(len, self.runs)])
 
     def __len__(self) -> int:
-        return self.starts[-1]
+        return len(self.lengths)
 
-    def read(self, attrs: Sequence[int], start: int, stop: int) -> Rows:
-        parts = [piece.read(attrs, low, high) for piece, low, high in self._cover(start, stop)]
-        if len(parts) == 1:
-            return parts[0]
-        return numpy.concatenate([numpy.zeros((0, len(attrs)), dtype=numpy.uint64), *parts])
+    def lengths_of(self, docs: Ints) -> Ints:
+        return self.lengths[docs]
 
-    def words(self, start: int, stop: int) -> list[str]:
-        return [w for piece, low, high in self._cover(start, stop) for w in piece.words(low, high)]
-
-    def _cover(self, start: int, stop: int) -> Iterator[tuple[Tokens, int, int]]:
-        stop = min(stop, len(self))
-        while start < stop:
-            k = bisect_right(self.starts, start) - 1
-            end = min(stop, self.starts[k + 1])
-            yield self.piece(k), start - self.starts[k], end - self.starts[k]
-            start = end
+    def read_ranges(
+        self, attrs: Sequence[int], docs: Ints, starts: Ints, stops: Ints
+    ) -> TokenBatch:
+        firsts = self._firsts[docs]
+        runs, lows, sizes = split_at(self._bounds, firsts + starts, firsts + stops)
+        parts = [self.runs[k].read(attrs, lows[part], sizes[part]) for k, part in equal_runs(runs)]
+        if len(parts) > 1:
+            return TokenBatch.join(parts, stops - starts)
+        parts[0].lengths = stops - starts
+        return parts[0]

@@ -7,6 +7,8 @@ import numpy
 from numpy.typing import NDArray
 from spacy.tokens import Doc
 
+from .documents import Documents
+
 
 class Tokens(Protocol):
     """A document's tokens, read a range at a time. Reading is safe from any thread."""
@@ -68,3 +70,20 @@ class Excerpt:
             if low < high:
                 yield first + low, first + high
             offset += last - first
+
+
+class OneOf:
+    """One of `Documents`, as `Tokens`."""
+
+    def __init__(self, documents: Documents, i: int) -> None:
+        self.documents = documents[[range(len(documents))[i]]]
+
+    def __len__(self) -> int:
+        return self.documents.lengths.item()
+
+    def read(self, attrs: Sequence[int], start: int, stop: int) -> NDArray[numpy.uint64]:
+        batch = self.documents.read(attrs, [0], [start], [min(stop, len(self))])
+        return batch.values[batch.ids]
+
+    def words(self, start: int, stop: int) -> list[str]:
+        return self.documents.read([], [0], [start], [min(stop, len(self))]).words()

@@ -1,19 +1,21 @@
 """Tokenising without growing the vocab, whatever the length of the text."""
 
 import threading
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import chain, groupby
 from typing import Any
 
+import numpy
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ..batching import batched
 from ..compat.language import transient_words
 from ..sources.record import Record
-from .arrays import ArrayTokens, JoinedTokens
+from .arrays import ArrayDocuments, ArrayTokens
 from .chunks import ChunkTokenizer
-from .docs import make_doc
-from .document import Tokens
+from .document import OneOf, Tokens
+from .documents import Documents
 from .rules import Rules, cut_at_spaces, lexical_getters
 
 # Characters tokenised at once. The working memory is about 100 times this.
@@ -39,39 +41,40 @@ class FlatTokenizer:
         return FlatTokenizer, (self.nlp,)
 
     def __call__(self, text: str) -> Tokens:
-        pieces = self.cut(text)
-        if len(pieces) == 1:
-            return self.tokenize(pieces)[0][0]
-        parts = [self.tokenize([piece])[0][0].compact() for piece in pieces]
-        return JoinedTokens([len(part) for part in parts], parts.__getitem__)
-
-    def record(self, record: Record) -> Tokens:
-        """As in stock, the text is tokenised afresh unless its spaces are unknown."""
-        given = self.given_tokens(record)
-        return self(record.text) if given is None else given
+        return OneOf(self.texts([text]), 0)
 
     def records(self, records: Sequence[Record]) -> list[Tokens]:
-        """`record` for each, but several times as fast on short texts."""
-        results: dict[int, Tokens] = {}
-        batches: list[list[int]] = [[]]
-        chars = 0
-        for i, record in enumerate(records):
-            if len(self.cut(record.text)) > 1 or has_unknown_spaces(record):
-                results[i] = self.record(record)
-                continue
-            if chars > PIECE_CHARS:
-                batches.append([])
-                chars = 0
-            batches[-1].append(i)
-            chars += len(record.text)
-        for batch in batches:
-            parts = [
-                tokens.part(start, stop)
-                for tokens, lengths in self.tokenize([records[i].text for i in batch])
-                for start, stop in pairwise([0, *accumulate(lengths)])
-            ]
-            results.update(zip(batch, parts))
-        return [results[i] for i in range(len(records))]
+        documents = self.documents(records)
+        return [OneOf(documents, i) for i in range(len(documents))]
+
+    def documents(self, records: Iterable[Record]) -> Documents:
+        """As in stock, a record's text is tokenised afresh unless its spaces are unknown."""
+        runs: list[ArrayTokens] = []
+        lengths: list[int] = []
+        for given, alike in groupby(records, has_unknown_spaces):
+            group = list(alike)
+            if given:
+                runs += filter(None, map(self.given_tokens, group))
+                lengths += [len(record.words or []) for record in group]
+            else:
+                documents = self.texts([record.text for record in group])
+                runs += documents.runs
+                lengths += documents.lengths.tolist()
+        return ArrayDocuments(runs, lengths)
+
+    def texts(self, texts: Sequence[str]) -> ArrayDocuments:
+        """One document for each text."""
+        runs: list[ArrayTokens] = []
+        sizes = [0]
+        cuts = list(map(self.cut, texts))
+        any_long = any(len(pieces) > 1 for pieces in cuts)
+        for pieces in batched(chain.from_iterable(cuts), PIECE_CHARS):
+            for tokens, lengths in self.tokenize(pieces):
+                # A long text would hold on to every table that the tokenizer has given up.
+                runs.append(tokens.compact() if any_long else tokens)
+                sizes += lengths
+        ends = numpy.cumsum(sizes)[numpy.cumsum([0, *map(len, cuts)])]
+        return ArrayDocuments(runs, numpy.diff(ends))
 
     def given_tokens(self, record: Record) -> ArrayTokens | None:
         """The record's own words, if they must be used as they stand."""
@@ -105,4 +108,4 @@ def tokenize_long(nlp: Language, text: str) -> Doc:
     """`nlp.make_doc(text)`, also for a text over `nlp.max_length`."""
     if len(text) <= nlp.max_length:
         return nlp.tokenizer(text)
-    return make_doc(FlatTokenizer(nlp)(text), nlp.vocab)
+    return FlatTokenizer(nlp).texts([text]).to_doc(0, nlp.vocab)

@@ -12,6 +12,7 @@ from spacy.strings import StringStore
 from spacy.tokens import Doc
 
 from ..errors import ConfigError
+from .ranges import renumber
 
 Rows = NDArray[numpy.uint64]
 Getters = Mapping[int, Callable[[str], Any]]
@@ -86,20 +87,19 @@ def word_keys(rows: Rows) -> NDArray[numpy.uint64]:
 
 
 def word_lengths(rows: Rows) -> NDArray[numpy.int64]:
-    return (rows[:, -1] >> _HALF).view(numpy.int64)
+    return (rows[:, WIDTH - 1] >> _HALF).view(numpy.int64)
 
 
-def select(rows: Rows, attrs: Sequence[int], spaces: Callable[[], NDArray[Any]]) -> Rows:
-    """The columns of `Doc.to_array(attrs)`, from one row per token."""
-    columns, packed = _locate(tuple(attrs))
+def has_flag(rows: Rows, flag: int) -> NDArray[numpy.bool_]:
+    return rows[:, WIDTH - 1] & numpy.uint64(1 << flag) != 0
+
+
+def select(rows: Rows, attrs: Sequence[int]) -> Rows:
+    """For each row, ORTH and then `attrs`. SPACY, which no word has, is left to the caller."""
+    columns, packed = _locate((ORTH, *attrs))
     result = rows.take(columns, axis=1)
     for i, attr in packed:
-        if attr == SPACY:
-            result[:, i] = spaces()
-        elif attr == LENGTH:
-            result[:, i] >>= _HALF
-        else:
-            result[:, i] = (result[:, i] >> numpy.uint64(attr)) & numpy.uint64(1)
+        result[:, i] = word_lengths(rows) if attr == LENGTH else has_flag(rows, attr)
     return result
 
 
@@ -114,7 +114,7 @@ def _locate(attrs: tuple[int, ...]) -> tuple[NDArray[numpy.intp], list[tuple[int
             "Embed attributes such as NORM, PREFIX, SUFFIX and SHAPE.",
         )
     columns = [HASHED.index(attr) if attr in HASHED else WIDTH - 1 for attr in attrs]
-    packed = [(i, attr) for i, attr in enumerate(attrs) if attr not in HASHED]
+    packed = [(i, attr) for i, attr in enumerate(attrs) if attr not in (*HASHED, SPACY)]
     return numpy.array(columns, dtype=numpy.intp), packed
 
 
@@ -142,9 +142,5 @@ class WordTable:
 
     def subset(self, ids: NDArray[Any]) -> tuple["WordTable", NDArray[numpy.uint32]]:
         """A table of just the words in `ids`, and `ids` renumbered for it."""
-        used = numpy.zeros(len(self), dtype=bool)
-        used[ids] = True
-        kept = numpy.flatnonzero(used)
-        numbers = numpy.empty(len(used), dtype=numpy.uint32)
-        numbers[kept] = numpy.arange(len(kept))
-        return WordTable(self.rows[kept], self.spell(kept)), numbers[ids]
+        kept, numbers = renumber(ids, len(self))
+        return WordTable(self.rows[kept], self.spell(kept)), numbers.astype(numpy.uint32)

@@ -13,6 +13,7 @@ from spacy_membound.sources.record import ReadOptions
 from spacy_membound.store import blocks
 from spacy_membound.store.cache import open_store, temporary_store
 from spacy_membound.tokens import tokenizer
+from spacy_membound.tokens.documents import Chain
 from tests.helpers import make_records, write_jsonl
 
 from .common import ATTRS, CommaTokenizer, assert_holds, assert_same
@@ -45,11 +46,15 @@ def test_documents_read_together_match_stock(tmp_path, monkeypatch):
     records = [*make_records(30), {"text": "a", "label": "a"}, *make_records(1, 5000)]
     one = open_store(write_jsonl(tmp_path / "a.jsonl", records), NLP)
     other = open_store(write_jsonl(tmp_path / "b.jsonl", records[::-1]), NLP)
-    short = [(one.tokens(i), records[i]) for i in (7, 30, 0, 7, 29, 12)]
-    for extra in ([], [(one.tokens(-1), records[-1])], [(other.tokens(-1), records[0])]):
-        docs, expected = zip(*short, *extra)
-        arrays = [NLP(record["text"]).to_array(ATTRS) for record in expected]
-        assert numpy.array_equal(blocks.read_together(docs, ATTRS), numpy.concatenate(arrays))
+    short = [7, 30, 0, 7, 29, 12]
+    for documents, expected in (
+        (one.documents[short], short),
+        (one.documents[[*short, 31]], [*short, 31]),
+        (Chain([one.documents[short], other.documents[31:]]), [*short, 0]),
+    ):
+        batch = documents.read(ATTRS)
+        arrays = [NLP(records[i]["text"]).to_array(ATTRS) for i in expected]
+        assert numpy.array_equal(batch.values[batch.ids], numpy.concatenate(arrays))
 
 
 def test_more_words_than_two_bytes_can_number(tmp_path):
