@@ -1,0 +1,62 @@
+import string
+
+import torch
+from spacy.util import load_config
+from transformers import BertConfig, BertModel, BertTokenizer
+
+from tests.helpers import ROOT
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+STOCK = ROOT / "configs" / "transformer-stock.cfg"
+NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+MODEL = "components.transformer.model"
+
+
+def write_bert(folder, width=16, depth=2, max_pieces=64, extra_rows=0):
+    """It knows the common words of `make_records`, and spells any other letter by letter."""
+    letters = string.ascii_lowercase + string.digits
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *string.punctuation]
+    words += ["the", "of", "and", "we", "people", "year", "law", "rare"]
+    words += [f"topic{label}" for label in "abcd"] + [f"##{letter}" for letter in letters]
+    vocab = {word: i for i, word in enumerate(words)}
+    BertTokenizer(vocab=vocab, model_max_length=max_pieces).save_pretrained(folder)
+    config = BertConfig(
+        vocab_size=len(words) + extra_rows,
+        hidden_size=width,
+        num_hidden_layers=depth,
+        num_attention_heads=2,
+        intermediate_size=2 * width,
+        max_position_embeddings=max_pieces,
+        initializer_range=0.2,
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        BertModel(config).save_pretrained(folder)
+    return folder
+
+
+def transformer_config(name, bounded=True, max_memory="4GiB", **dotted):
+    """What `spacy init config --gpu` writes, with the model `name`, short spans and a rate at
+    which a random model learns. Each of `dotted` sets a key or a whole block."""
+    config = load_config(STOCK)
+    model = config["components"]["transformer"]["model"]
+    model["name"] = str(name)
+    model["get_spans"].update(window=16, stride=12)
+    config["components"]["textcat"]["model"]["linear_model"]["length"] = 1024
+    config["training"].update(max_epochs=2, eval_frequency=10)
+    config["training"]["optimizer"]["learn_rate"] = 0.005
+    if bounded:
+        config["nlp"]["after_creation"] = {
+            "@callbacks": "spacy-membound.bound_memory.v1",
+            "max_memory": max_memory,
+        }
+        for split in ("train", "dev"):
+            path = config["corpora"][split]["path"]
+            config["corpora"][split] = {"@readers": "spacy-membound.Corpus.v1", "path": path}
+    for key, value in dotted.items():
+        *parents, last = key.split(".")
+        section = config
+        for parent in parents:
+            section = section[parent]
+        section[last] = value
+    return config
