@@ -23,7 +23,7 @@ class _Runner:
             redirect_stdout(log),
             redirect_stderr(log),
         ):
-            fold.run(self._resources.max_memory, self._crew.threads)
+            fold.run(self._resources.max_memory, self._resources.threads)
 
 
 def run_on_ray(folds: Sequence[Fold], request: Request) -> Generator[Fold, None, None]:

@@ -1,5 +1,6 @@
 """Gradients as they travel between processes: host arrays, without their zeros."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from thinc.api import Model
 
 from ..optim.gradients import Gradients
+from ..sparse_files import is_dense, read_array, write_array
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -16,11 +18,10 @@ def pack(gradients: Gradients, models: Sequence[Model]) -> Arrays:
     """The engine sums a small table densely, which is faster. Here that becomes sparse too."""
     packed = {}
     for name, array in gradients.to_arrays(models).items():
-        if name.endswith("/dense") and 2 * numpy.count_nonzero(filled := array != 0) < array.size:
-            places = numpy.flatnonzero(filled)
+        if name.endswith("/dense") and not is_dense(int(numpy.count_nonzero(array)), array.size):
+            write_array(stream := io.BytesIO(), array)
             packed[f"{name}/shape"] = numpy.array(array.shape)
-            packed[f"{name}/places"] = places.astype(numpy.min_scalar_type(array.size))
-            packed[f"{name}/nonzeros"] = array.take(places)
+            packed[f"{name}/stream"] = numpy.frombuffer(stream.getbuffer(), "u4")
         else:
             packed[name] = array
     return packed
@@ -31,7 +32,7 @@ def add_packed(gradients: Gradients, models: Sequence[Model], packed: Arrays) ->
     arrays = dict(packed)
     for name in (name.removesuffix("/shape") for name in packed if name.endswith("/dense/shape")):
         arrays[name] = numpy.zeros(packed[f"{name}/shape"], dtype="float32")
-        arrays[name].put(packed[f"{name}/places"], packed[f"{name}/nonzeros"])
+        read_array(io.BytesIO(packed[f"{name}/stream"].data), arrays[name])
     gradients.add_arrays(models, arrays)
 
 

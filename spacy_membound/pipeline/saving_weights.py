@@ -16,10 +16,10 @@ from spacy.language import Language
 from spacy.pipeline import TrainablePipe
 from srsly.msgpack import Packer, Unpacker
 from thinc.api import Model
-from thinc.util import to_numpy
 
 from ..errors import ConfigError
-from ..vectors.files import BLOCK_BYTES, reading
+from ..sparse_files import count_filled_bytes, read_raw, write_raw
+from ..vectors.files import reading
 
 # msgpack's markers for a byte string, and how many bytes then give its length.
 _BINARY_HEADERS = {0xC4: 1, 0xC5: 2, 0xC6: 4}
@@ -72,15 +72,7 @@ def _write_array(file: BinaryIO, array: Any) -> None:
     file.write(srsly.msgpack_dumps(fields).removesuffix(_NIL))
     marker, width = next(item for item in _BINARY_HEADERS.items() if array.nbytes < 256 ** item[1])
     file.write(bytes([marker]) + array.nbytes.to_bytes(width, "big"))
-    flat = array.reshape(-1)
-    step = BLOCK_BYTES // dtype.itemsize
-    for start in range(0, len(flat), step):
-        block = numpy.ascontiguousarray(to_numpy(flat[start : start + step]), dtype).view("u1")
-        if block.max():
-            file.write(block.data)
-        else:
-            file.seek(len(block), os.SEEK_CUR)
-    file.truncate()
+    write_raw(file, array.astype(dtype, copy=False))
 
 
 @dataclass(frozen=True)
@@ -90,15 +82,8 @@ class _StoredArray:
     shape: tuple[int, ...]
 
     def read(self, file: BinaryIO) -> Any:
-        """Blocks of zeros are skipped, so that their pages take no memory until they are used."""
-        array = numpy.zeros(self.shape, self.dtype)
-        flat = array.reshape(-1).view("u1")
         file.seek(self.offset)
-        for start in range(0, len(flat), BLOCK_BYTES):
-            block = numpy.frombuffer(file.read(min(BLOCK_BYTES, len(flat) - start)), "u1")
-            if block.max():
-                flat[start : start + BLOCK_BYTES] = block
-        return array
+        return read_raw(file, self.shape, self.dtype)
 
 
 def read_model(model: Model, path: Path) -> None:
@@ -124,8 +109,7 @@ def read_model(model: Model, path: Path) -> None:
 def count_weight_bytes(path: Path) -> int:
     """The memory that `read_model` will take for this file, not counting blocks of zeros."""
     with reading(path), path.open("rb") as file:
-        blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
-        return sum(len(block) for block in blocks if numpy.frombuffer(block, "u1").max())
+        return count_filled_bytes(file)
 
 
 class _Outline:

@@ -5,7 +5,7 @@ import numpy
 import psutil
 import pytest
 
-from spacy_membound.training.checkpoint.arrays import PIECE_ITEMS, read_array, write_array
+from spacy_membound.sparse_files import PIECE_ITEMS, read_array, write_array
 from spacy_membound.units import MiB
 
 

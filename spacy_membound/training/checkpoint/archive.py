@@ -12,8 +12,8 @@ from spacy.language import Language
 from thinc.api import Optimizer
 
 from ...errors import DataError
+from ...sparse_files import read_array, write_array
 from ..progress import Progress
-from .arrays import read_array, write_array
 from .weights import read_weights, write_weights
 
 VERSION = 1

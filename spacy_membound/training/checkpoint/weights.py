@@ -15,7 +15,7 @@ from thinc.util import torch2xp
 from ...compat.training import torch_module
 from ...errors import ConfigError
 from ...optim.gradients import held_gradient
-from .arrays import read_array, write_array
+from ...sparse_files import read_array, write_array
 
 _INDEX = "weights.json"
 _ARRAYS = ("mom1", "mom2", "averages")
