@@ -41,7 +41,7 @@ class AttentionPool:
     def backward(self, tile: Tile, Y: Array, d_pooled: Array, dY: Array) -> list[Update]:
         xp = self.xp
         K, Z, cdf = self._keys(Y)
-        attention = self._exponentials(tile, K) / self.norms[tile.docs].astype("float32")
+        attention = self._attention(tile, K)
         # As in thinc, the gradient passes through the clip as if it weren't there.
         d_attention = d_pooled @ Y - (d_pooled * self.pooled[tile.docs]).sum(axis=1, keepdims=True)
         d_logits = (attention * d_attention).sum(axis=0, keepdims=True)
@@ -57,6 +57,12 @@ class AttentionPool:
         dY += xp.dot(d_pooled.T, attention)
         dY += self.gelu.get_param("W").T @ dZ
         return [*updates, (self.gelu, "W", dZ @ Y.T), (self.gelu, "b", dZ.sum(axis=1))]
+
+    def shares(self, tile: Tile, Y: Array, d_pooled: Array) -> Array:
+        return (self._attention(tile, self._keys(Y)[0]) * (d_pooled @ Y)).sum(axis=0)
+
+    def _attention(self, tile: Tile, K: Array) -> Array:
+        return self._exponentials(tile, K) / self.norms[tile.docs].astype("float32")
 
     def _keys(self, Y: Array) -> tuple[Array, Any, Any]:
         """The keys, and for GELU its input and the normal distribution function of that."""

@@ -1,23 +1,25 @@
 """TextCatBOW's n-gram counts and hashed weights, a bounded piece at a time. As in stock, this
 runs on the host even when the rest of the model is on a GPU."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from thinc.api import Model, NumpyOps
 
 from ..optim.adam import live_length
 from ..optim.gradients import Gradients
-from ..tokens.document import Tokens
+from ..tokens.documents import Documents
 from .costs import WeightTable
+from .tiles import Tile
 
-_HOST = NumpyOps()
+_HOST: Any = NumpyOps()
 
-# A chunk has about this many (n-gram, label) pairs, counting at least 32 labels.
+# A chunk has up to this many (n-gram, label) pairs, counting at least 32 labels.
 CHUNK_CELLS = 2**18
 # Up to this many n-grams, the hashes are kept for the backward pass.
 KEEP_NGRAMS = 2**15
@@ -25,18 +27,28 @@ KEEP_NGRAMS = 2**15
 
 @dataclass
 class _Chunk:
-    """Distinct n-grams of some pieces of documents."""
+    """The n-grams that begin among a tile's tokens."""
 
-    # (n, 2): where the two hashes of each n-gram point.
+    tile: Tile
+    # (n_distinct, 2): where the two hashes of each distinct n-gram point.
     slots: NDArray
-    counts: NDArray
-    # For each piece: its document, and how many of the n-grams are its own.
-    docs: list[int]
-    sizes: list[int]
+    # For each length of n-gram: the columns where one begins, and which distinct one that is.
+    columns: list[NDArray]
+    ngrams: list[NDArray]
+
+    @cached_property
+    def counts(self) -> tuple[NDArray, NDArray, NDArray]:
+        """Each n-gram of each document once, in order: (document, n-gram, its count there)."""
+        n, tile = len(self.slots), self.tile
+        offsets = numpy.arange(len(tile.starts)).repeat(tile.stops - tile.starts) * n
+        pairs = [offsets[columns] + ngrams for columns, ngrams in zip(self.columns, self.ngrams)]
+        distinct, counts = numpy.unique(numpy.concatenate(pairs), return_counts=True)
+        docs, ngrams = numpy.divmod(distinct, n)
+        return docs, ngrams.astype("int32"), counts.astype("float32")[:, None]
 
 
 class BagOfWords:
-    """`extract_ngrams >> SparseLinear`, with the interface of an array layer."""
+    """`extract_ngrams >> SparseLinear`, as an `ArrayLayer`."""
 
     def __init__(self, attr: int, *, ngram_size: int, length: int, overlapping: bool) -> None:
         self.attrs = (attr,)
@@ -50,40 +62,36 @@ class BagOfWords:
         if self.overlapping:
             n_live = min(self.length + 2 * n_labels, n_weights)
             remedy = "Use spacy.TextCatBOW.v3 with a small length, or the linear preset."
-            return [WeightTable(name, n_weights, n_live, False, 2 * n_live, remedy, 0, True)]
+            return [WeightTable(name, n_weights, n_live, False, 2 * n_live, remedy, on_host=True)]
         remedy = f"Lower TextCatBOW's length (now {self.length}), or use the linear preset."
         touched = 2 * n_labels * self.ngram_size
         return [WeightTable(name, n_weights, n_weights, True, 2 * n_weights, remedy, touched, True)]
 
     def workspace(self, n_labels: int) -> int:
-        # A chunk can reach twice its size, and takes up to 16 bytes a cell.
-        return 32 * CHUNK_CELLS + 32 * KEEP_NGRAMS
+        return 20 * CHUNK_CELLS + 56 * KEEP_NGRAMS
 
     def forward(
-        self, node: Model, docs: Sequence[Tokens], is_train: bool
+        self, node: Model, documents: Documents, is_train: bool
     ) -> tuple[NDArray, Callable[[NDArray, Gradients], None]]:
-        W: Any = node.get_param("W")
         nO = node.get_dim("nO")
-        # In the first version, a slot's weights are the next nO of the one flat array.
-        table = sliding_window_view(W, nO) if self.overlapping else W.reshape(nO, -1).T
-        chunks: Iterable[_Chunk] = self._chunks(docs, nO)
-        keep = is_train and sum(map(len, docs)) * self.ngram_size <= KEEP_NGRAMS
+        chunks: Iterable[_Chunk] = self._chunks(documents, nO)
+        keep = is_train and documents.lengths.sum() * self.ngram_size <= KEEP_NGRAMS
         if keep:
             chunks = list(chunks)
-        scores = numpy.zeros((len(docs), nO), dtype="float64")
+        scores = numpy.zeros((len(documents), nO), dtype="float64")
         for chunk in chunks:
-            weights = table[chunk.slots[:, 0]]
-            weights += table[chunk.slots[:, 1]]
-            start = 0
-            for doc, size in zip(chunk.docs, chunk.sizes):
-                scores[doc] += chunk.counts[start : start + size] @ weights[start : start + size]
-                start += size
+            docs, ngrams, counts = chunk.counts
+            terms = self._weights(node, chunk).take(ngrams, axis=0)
+            terms *= counts
+            sizes = numpy.bincount(docs, minlength=len(chunk.tile.starts)).astype("int32")
+            scores[chunk.tile.docs] += _HOST.reduce_sum(terms, sizes)
 
         def backprop(dY: NDArray, gradients: Gradients) -> None:
             gradients.add(node, "b", dY.sum(axis=0))
-            for chunk in chunks if keep else self._chunks(docs, nO):
-                values = numpy.repeat(dY[chunk.docs], chunk.sizes, axis=0)
-                values *= chunk.counts[:, None]
+            for chunk in chunks if keep else self._chunks(documents, nO):
+                docs, ngrams, counts = chunk.counts
+                values = numpy.zeros((len(chunk.slots), nO), dtype="float32")
+                _HOST.scatter_add(values, ngrams, dY[chunk.tile.docs].take(docs, axis=0) * counts)
                 if not self.overlapping:
                     gradients.add_rows(node, "W", chunk.slots, values)
                     continue
@@ -93,39 +101,53 @@ class BagOfWords:
 
         return scores.astype("float32") + node.get_param("b"), backprop
 
-    def _chunks(self, docs: Sequence[Tokens], nO: int) -> Iterator[_Chunk]:
-        limit = max(CHUNK_CELLS // max(nO, 32), self.ngram_size)
-        step = limit // self.ngram_size
-        pieces, size = [], 0
-        for i, doc in enumerate(docs):
-            for start in range(0, len(doc), step):
-                keys, counts = self._count(doc, start, min(start + step, len(doc)))
-                pieces.append((i, keys, counts))
-                size += len(keys)
-                if size >= limit:
-                    yield self._hash(pieces)
-                    pieces, size = [], 0
-        if pieces:
-            yield self._hash(pieces)
+    def attribute(
+        self, node: Model, document: Documents, dY: NDArray
+    ) -> Iterator[tuple[int, NDArray]]:
+        carried = numpy.zeros(self.ngram_size - 1)
+        for chunk in self._chunks(document, len(dY)):
+            width, worth = chunk.tile.width, self._weights(node, chunk) @ dY
+            shares = numpy.concatenate([carried, numpy.zeros(width)])
+            for n, (columns, ngrams) in enumerate(zip(chunk.columns, chunk.ngrams), 1):
+                for offset in range(n):
+                    shares[columns + offset] += worth[ngrams] / n
+            yield chunk.tile.starts.item(), shares[:width]
+            carried = shares[width:]
 
-    def _count(self, doc: Tokens, start: int, stop: int) -> tuple[NDArray, NDArray]:
-        """The n-grams that begin between `start` and `stop`."""
-        end = min(stop + self.ngram_size - 1, len(doc))
-        words: Any = numpy.ascontiguousarray(doc.read(self.attrs, start, end)[:, 0])
-        ngrams = [words] + [_HOST.ngrams(n, words) for n in range(2, self.ngram_size + 1)]
-        keys = numpy.concatenate([keys[: stop - start] for keys in ngrams])
-        return numpy.unique(keys, return_counts=True)
+    def _weights(self, node: Model, chunk: _Chunk) -> NDArray:
+        """(n_distinct, nO)"""
+        W: Any = node.get_param("W")
+        nO = node.get_dim("nO")
+        table = W.reshape(nO, -1).T
+        if self.overlapping:
+            # In the first version, a slot's weights are the next nO of the one flat array.
+            table = as_strided(W, (len(W) - nO + 1, nO), W.strides * 2, writeable=False)
+        weights = table[chunk.slots[:, 0]]
+        weights += table[chunk.slots[:, 1]]
+        return weights
 
-    def _hash(self, pieces: list[tuple[int, NDArray, NDArray]]) -> _Chunk:
-        docs, keys, counts = zip(*pieces)
+    def _chunks(self, documents: Documents, nO: int) -> Iterator[_Chunk]:
+        lengths = documents.lengths
+        total, step = int(lengths.sum()), max(CHUNK_CELLS // max(nO, 32) // self.ngram_size, 1)
+        for start in range(0, total, step):
+            yield self._read(documents, Tile.packed(lengths, start, min(start + step, total)))
+
+    def _read(self, documents: Documents, tile: Tile) -> _Chunk:
+        docs = numpy.arange(tile.docs.start, tile.docs.stop)
+        stops = numpy.minimum(tile.stops + self.ngram_size - 1, documents.lengths[tile.docs])
+        batch = documents.read(self.attrs, docs, tile.starts, stops)
+        keys = [batch.values[:, 0]]
+        columns, ngrams = [numpy.arange(tile.width)], [batch.ids[: tile.width]]
+        for n in range(2, min(self.ngram_size, len(batch)) + 1):
+            owners = docs.repeat(batch.lengths)
+            columns.append(numpy.flatnonzero((owners[: 1 - n] == owners[n - 1 :])[: tile.width]))
+            hashes = _HOST.ngrams(n, keys[0].take(batch.ids))[columns[-1]]
+            distinct, numbers = numpy.unique(hashes, return_inverse=True)
+            ngrams.append(numbers + sum(map(len, keys)))
+            keys.append(distinct)
         hashes = _murmur3(numpy.concatenate(keys))
         slots = hashes & numpy.uint32(self.length - 1) if self.overlapping else hashes % self.length
-        return _Chunk(
-            slots.astype("int64").T,
-            numpy.concatenate(counts).astype("float32"),
-            list(docs),
-            [len(piece) for piece in keys],
-        )
+        return _Chunk(tile, slots.astype("int64").T, columns, ngrams)
 
 
 def _murmur3(keys: NDArray) -> NDArray:

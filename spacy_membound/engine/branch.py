@@ -1,19 +1,21 @@
 """An encoder and its poolings, run over a group of documents tile by tile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 from thinc.api import Ops
 
 from ..optim.buffers import Array
 from ..optim.gradients import Gradients
-from ..tokens.document import Tokens
+from ..tokens.documents import Documents
 from .dropout import Noise
 from .encoder import Encoder, Job, Pass
-from .pooling import PoolMaker, Update
+from .pooling import Pool, PoolMaker, Update
 from .tiles import Tile
 
 
@@ -32,21 +34,22 @@ class Branch:
     def __init__(
         self,
         nodes: BranchNodes,
-        start: Callable[[Sequence[Tokens], Noise | None], Pass],
-        docs: Sequence[Tokens],
+        start: Callable[[Documents, Noise | None], Pass],
+        documents: Documents,
         *,
         ops: Ops,
         job: Job,
         noise: Noise | None,
     ) -> None:
-        self.xp, self.n_docs, self.job, self.width = ops.xp, len(docs), job, nodes.encoder.width
-        lengths = numpy.array([len(doc) for doc in docs], dtype="int64")
+        self.ops, self.xp, self.job = ops, ops.xp, job
+        self.n_docs, self.width = len(documents), nodes.encoder.width
+        lengths = documents.lengths
         self.filled = numpy.flatnonzero(lengths)
         self.pools = [make(lengths[self.filled], self.width, ops) for make in nodes.pools]
         self.encoding: Pass | None = None
         if len(self.filled):
-            noise = noise.select(self.filled) if job.train and noise is not None else None
-            self.encoding = start([docs[i] for i in self.filled.tolist()], noise)
+            noise = noise.select(self.filled.tolist()) if job.train and noise is not None else None
+            self.encoding = start(documents if lengths.all() else documents[self.filled], noise)
 
     @property
     def loss(self) -> Any:
@@ -76,17 +79,26 @@ class Branch:
         if len(self.filled) != self.n_docs:
             d_output = d_output[self.xp.asarray(self.filled)]
 
-        def unpool_tile(tile: Tile, Y: Array, dY: Array) -> list[Update]:
-            return self._unpool(d_output, tile, Y, dY)
+        pools = self._with_gradients(d_output)
 
-        with closing(self.encoding.backward(unpool_tile, gradients)) as results:
-            for updates in results:
-                for update in updates:
-                    gradients.add(*update)
+        def unpool(tile: Tile, Y: Array, dY: Array) -> list[list[Update]]:
+            return [pool.backward(tile, Y, d_pooled[tile.docs], dY) for pool, d_pooled in pools]
 
-    def _unpool(self, d_output: Array, tile: Tile, Y: Array, dY: Array) -> list[Update]:
-        updates = []
-        for i, pool in enumerate(self.pools):
-            d_pooled = d_output[tile.docs, i * self.width : (i + 1) * self.width]
-            updates += pool.backward(tile, Y, d_pooled, dY)
-        return updates
+        with closing(self.encoding.backward(unpool, gradients)) as results:
+            for update in chain.from_iterable(chain.from_iterable(results)):
+                gradients.add(*update)
+
+    def attribute(self, d_output: Array) -> Iterator[tuple[int, NDArray]]:
+        """In place of `backward`: each token's share of one document's output times d_output."""
+        assert self.encoding is not None
+        pools = self._with_gradients(d_output)
+
+        def share(tile: Tile, Y: Array, dY: Array) -> tuple[int, NDArray]:
+            shares = self.ops.to_numpy(sum(pool.shares(tile, Y, d) for pool, d in pools))
+            return tile.starts.item(), shares[tile.columns.item() : tile.ends.item()]
+
+        yield from self.encoding.backward(share, Gradients())
+
+    def _with_gradients(self, d_output: Array) -> list[tuple[Pool, Array]]:
+        starts = range(0, d_output.shape[1], self.width)
+        return [(pool, d_output[:, i : i + self.width]) for pool, i in zip(self.pools, starts)]

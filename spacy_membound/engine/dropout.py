@@ -5,6 +5,7 @@ gets a random odd 32-bit number, and a cell is kept if their product, wrapped, i
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy
@@ -25,15 +26,20 @@ class Noise:
         self.rate, self.seed, self.keys = rate, seed, keys
         self.scale = 1.0 / (1.0 - rate) if rate < 1 else 0.0
         self.threshold = numpy.uint32(min(max(rate, 0.0) * 2**32, 2**32 - 1))
-        if rate > 0:
-            self._seed = scramble(_unsigned([seed]) + _GOLDEN)
-            self._docs = scramble(scramble(_unsigned(keys)) + self._seed)
 
-    def select(self, indices: NDArray) -> "Noise":
+    @cached_property
+    def _seed(self) -> NDArray[numpy.uint64]:
+        return scramble(_unsigned([self.seed]) + _GOLDEN)
+
+    @cached_property
+    def _docs(self) -> NDArray[numpy.uint64]:
+        return scramble(scramble(_unsigned(self.keys)) + self._seed)
+
+    def select(self, indices: Sequence[int]) -> "Noise":
         """The same dropout, for some of the documents."""
         if len(indices) == len(self.keys):
             return self
-        return Noise(self.rate, self.seed, [self.keys[i] for i in indices.tolist()])
+        return Noise(self.rate, self.seed, [self.keys[i] for i in indices])
 
     def applies_to(self, node: Model) -> bool:
         """Whether stock would drop at this node, after `set_dropout_rate`."""

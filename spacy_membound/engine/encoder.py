@@ -1,12 +1,12 @@
 """What the engine asks of an encoder. Pooling, heads and explanations work with any."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from ..optim.buffers import Array
 from ..optim.gradients import Gradients
-from ..tokens.document import Tokens
+from ..tokens.documents import Documents
 from .costs import Costs, WeightTable
 from .dropout import Noise
 from .settings import Settings
@@ -76,6 +76,6 @@ class Encoder(Protocol):
     def costs(self, vector_width: int) -> Costs:
         """Its own working memory, Y and dY included. The engine adds the pools' and the head's."""
 
-    def begin(self, job: Job) -> Callable[[Sequence[Tokens], Noise | None], Pass]:
+    def begin(self, job: Job) -> Callable[[Documents, Noise | None], Pass]:
         """Take the weights as they are now. The result starts the pass of each group, which has
         at least one document and no empty one. The noise is None without `Job.train`."""

@@ -4,20 +4,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from numpy.typing import NDArray
+
 from ..optim.buffers import Array, free_buffers
 from ..optim.gradients import Gradients
 from ..optim.threads import single_threaded_blas
-from ..tokens.document import Tokens
+from ..tokens.documents import Documents
+from .attribution import attribute
 from .branch import Branch
 from .costs import Costs, WeightTable
 from .dropout import Noise
 from .encoder import Encoder, Job
 from .head import Head
+from .legacy import as_documents
 from .recognise import ClassifierGraph
 from .settings import Settings
 from .sizes import count_costs, count_tables, group_docs
 
-# Without an encoder, a group's tokens are limited by this many tiles.
+# Without an encoder, a group has at most the tokens of this many tiles.
 _GROUP_TILES = 64
 
 
@@ -50,22 +54,23 @@ class Engine:
     def costs(self, n_labels: int, vector_width: int) -> Costs:
         return count_costs(self._current_graph(), n_labels, vector_width)
 
-    def predict(self, docs: Sequence[Tokens], settings: Settings) -> Array:
+    def predict(self, documents: Any, settings: Settings) -> Array:
         """(documents, labels), on the model's device. An empty document pools to zeros."""
+        documents = as_documents(documents)
         xp = self.model.ops.xp
         scores: Any = None
         with _working():
-            graph = self._current_graph()
-            for first, head in self._heads(graph, docs, settings):
-                Y, _ = head.run(graph.root)
+            root = self._current_graph().root
+            for first, head in self._heads(documents, Job(settings, _n_tokens(documents))):
+                Y, _ = head.run(root)
                 if scores is None:
-                    scores = xp.empty((len(docs), Y.shape[1]), dtype="float32")
+                    scores = xp.empty((len(documents), Y.shape[1]), dtype="float32")
                 scores[first : first + len(Y)] = Y
         return xp.zeros((0, self._n_labels()), dtype="float32") if scores is None else scores
 
     def backprop(
         self,
-        docs: Sequence[Tokens],
+        documents: Any,
         get_d_scores: Callable[[int, Array], Array],
         *,
         settings: Settings,
@@ -82,16 +87,15 @@ class Engine:
         a batch may be split across calls. Without `train_encoder` the encoder runs as in
         prediction, as a frozen component does, and the loss is zero.
         """
-        if len(keys) != len(docs):
-            raise ValueError(f"expected a key for each of {len(docs)} documents, got {len(keys)}")
-
-        def make_noise(first: int, stop: int) -> Noise:
-            return Noise(dropout, seed, keys[first:stop])
-
+        documents = as_documents(documents)
+        if len(keys) != len(documents):
+            raise ValueError(f"expected {len(documents)} keys, one a document, got {len(keys)}")
         loss: Any = 0.0
         with _working(gradients):
             graph = self._current_graph()
-            for first, head in self._heads(graph, docs, settings, make_noise, train_encoder):
+            revisit = graph.branch is not None and graph.branch.has_attention
+            job = Job(settings, _n_tokens(documents), train_encoder, revisit)
+            for first, head in self._heads(documents, job, Noise(dropout, seed, keys)):
                 scores, backprop = head.run(graph.root)
                 d_scores = get_d_scores(first, scores).astype("float32", copy=False)
                 backprop(d_scores, gradients)
@@ -99,27 +103,35 @@ class Engine:
                     loss = loss + head.branch.loss
         return float(loss)
 
+    def attribute(
+        self, document: Documents, label: int, settings: Settings
+    ) -> Iterator[tuple[int, NDArray]]:
+        """Each token's share of one document's logit for the label with this index, as (first
+        token, float64 weights on the host) for consecutive ranges that cover the document.
+
+        The shares are exact where the model is linear, and add up to the logit less its bias.
+        Exclusive labels' logits count from their mean, which changes no score.
+        """
+        if len(document) != 1:
+            raise ValueError(f"expected one document, got {len(document)}")
+        with _working():
+            root = self._current_graph().root
+            [(_, head)] = self._heads(document, Job(settings, _n_tokens(document), revisit=True))
+            yield from attribute(head, root, label)
+
     def _heads(
-        self,
-        graph: ClassifierGraph,
-        docs: Sequence[Tokens],
-        settings: Settings,
-        make_noise: Callable[[int, int], Noise] | None = None,
-        train_encoder: bool = False,
+        self, documents: Documents, job: Job, noise: Noise | None = None
     ) -> Iterator[tuple[int, Head]]:
-        ops, nodes = self.model.ops, graph.branch
-        revisit = make_noise is not None and nodes is not None and nodes.has_attention
-        job = Job(settings, sum(map(len, docs)), train_encoder, revisit)
-        max_tokens, gap = _GROUP_TILES * settings.tile_size, 0
+        """Each group of documents, with the index of its first."""
+        ops, nodes = self.model.ops, self._graph.branch
+        max_tokens, gap = _GROUP_TILES * job.settings.tile_size, 0
         if nodes is not None:
             start = nodes.encoder.begin(job)
             max_tokens, gap = nodes.encoder.group_tokens(job), nodes.encoder.gap
-        for first, group in split_into_groups(
-            docs, max_tokens=max_tokens, max_docs=group_docs(self._n_labels()), gap=gap
-        ):
-            noise = None if make_noise is None else make_noise(first, first + len(group))
-            branch = nodes and Branch(nodes, start, group, ops=ops, job=job, noise=noise)
-            yield first, Head(group, branch, noise, ops)
+        for first, group in documents.groups(max_tokens, group_docs(self._n_labels()), gap):
+            own = noise and noise.select(range(first, first + len(group)))
+            branch = nodes and Branch(nodes, start, group, ops=ops, job=job, noise=own)
+            yield first, Head(group, branch, own, ops)
 
     def _n_labels(self) -> int:
         return self._graph.output.maybe_get_dim("nO") or 0
@@ -129,28 +141,19 @@ class Engine:
         return self._graph
 
 
+def _n_tokens(documents: Documents) -> int:
+    return int(documents.lengths.sum())
+
+
 @contextmanager
 def _working(gradients: Gradients | None = None) -> Iterator[None]:
     try:
         with single_threaded_blas():
             yield
+    except GeneratorExit:
+        raise
     except BaseException:
         free_buffers()
         if gradients is not None:
             gradients.discard()
         raise
-
-
-def split_into_groups(
-    docs: Sequence[Tokens], *, max_tokens: int, max_docs: int, gap: int
-) -> Iterator[tuple[int, list[Tokens]]]:
-    first, size = 0, 0
-    group: list[Tokens] = []
-    for i, doc in enumerate(docs):
-        if group and (size + len(doc) > max_tokens or len(group) == max_docs):
-            yield first, group
-            first, size, group = i, 0, []
-        group.append(doc)
-        size += len(doc) + gap
-    if group:
-        yield first, group

@@ -1,18 +1,41 @@
 """Runs the per-document part of a recognised graph, for one group of documents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
+from numpy.typing import NDArray
 from thinc.api import Model, Ops
 
 from ..optim.buffers import Array
 from ..optim.gradients import Gradients
-from ..tokens.document import Tokens
+from ..tokens.documents import Documents
 from .branch import Branch
+from .costs import WeightTable
 from .dropout import Noise
 from .layers import ACTIVATIONS, WEIGHTED, Backprop
+from .legacy import for_layer
+
+
+class ArrayLayer(Protocol):
+    """What a node that reads documents has as its "array_layer" attribute."""
+
+    @property
+    def attrs(self) -> tuple[int, ...]: ...
+
+    def tables(self, n_labels: int) -> list[WeightTable]: ...
+
+    def workspace(self, n_labels: int) -> int:
+        """The most bytes that a pass takes on the host."""
+
+    def forward(self, node: Model, documents: Documents, is_train: bool) -> tuple[Array, Backprop]:
+        """(documents, nO), on the node's device."""
+
+    def attribute(
+        self, node: Model, document: Documents, dY: NDArray
+    ) -> Iterator[tuple[int, NDArray]]:
+        """Each token's share of one document's output times dY, in consecutive ranges."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +46,7 @@ class Step:
     kind: str
     node: Model
     children: tuple["Step", ...] = ()
-    # A leaf's array layer.
+    # A leaf's `ArrayLayer`.
     layer: Any = None
 
     def walk(self) -> list["Step"]:
@@ -34,7 +57,7 @@ class Step:
 class Head:
     """`noise` is None in prediction."""
 
-    docs: Sequence[Tokens]
+    documents: Documents
     branch: Branch | None
     noise: Noise | None
     ops: Ops
@@ -53,7 +76,9 @@ class Head:
         return self.branch.forward(), self.branch.backward
 
     def _leaf(self, step: Step, X: None) -> tuple[Array, Backprop]:
-        Y, backprop = step.layer.forward(step.node, self.docs, self.noise is not None)
+        Y, backprop = step.layer.forward(
+            step.node, for_layer(step.layer, self.documents), self.noise is not None
+        )
         ops = self.ops
         if step.node.ops.xp is ops.xp:
             return Y, backprop

@@ -27,6 +27,9 @@ class Pool(Protocol):
     def backward(self, tile: Tile, Y: Array, d_pooled: Array, dY: Array) -> list[Update]:
         """Add to dY. `d_pooled` has a row for each of `tile.docs`."""
 
+    def shares(self, tile: Tile, Y: Array, d_pooled: Array) -> Array:
+        """(columns,): what each adds to the pooled vectors, times d_pooled."""
+
 
 # From the documents' lengths, the vectors' width and the device.
 PoolMaker = Callable[[NDArray, int, Ops], Pool]
@@ -61,6 +64,9 @@ class SumPool:
     def backward(self, tile: Tile, Y: Array, d_pooled: Array, dY: Array) -> list[Update]:
         dY += self.xp.dot(d_pooled.T, self._weights(tile))
         return []
+
+    def shares(self, tile: Tile, Y: Array, d_pooled: Array) -> Array:
+        return (self._weights(tile) * (d_pooled @ Y)).sum(axis=0)
 
     def _weights(self, tile: Tile) -> Array:
         starts, stops, lengths = tile.columns, tile.ends, self.lengths[tile.docs]
@@ -107,3 +113,8 @@ class MaxPool:
         # documents, so no cell is indexed twice.
         dY[xp.arange(len(dY)), columns + (positions - starts) * here] += d_pooled * here
         return []
+
+    def shares(self, tile: Tile, Y: Array, d_pooled: Array) -> Array:
+        dY = self.xp.zeros(Y.shape, dtype="float32")
+        self.backward(tile, Y, d_pooled, dY)
+        return (Y * dY).sum(axis=0)

@@ -1,6 +1,5 @@
 """Decides whether the engine can run a component, and says why not."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,9 +12,9 @@ from thinc.api import Model
 
 from ..optim.buffers import Array
 from ..optim.threads import single_threaded_blas
-from ..tokens.document import Tokens
 from .encoder import Encoder, Job
 from .engine import Engine
+from .legacy import as_documents
 from .matching import Unknown
 from .maxout.recognise import recognise_encoder
 from .recognise import ClassifierGraph
@@ -44,10 +43,12 @@ class TiledEncoder:
     def nodes(self) -> Encoder:
         return self.encoder
 
-    def __call__(self, docs: Sequence[Tokens], settings: Settings) -> list[Array]:
+    def __call__(self, documents: Any, settings: Settings) -> list[Array]:
         """An array (tokens, width) for each document."""
+        documents = as_documents(documents)
+        lengths = documents.lengths
         xp, width = self.model.ops.xp, self.encoder.width
-        outputs = [xp.empty((len(doc), width), dtype="float32") for doc in docs]
+        outputs = [xp.empty((n, width), dtype="float32") for n in lengths.tolist()]
         filled = [output for output in outputs if len(output)]
 
         def copy(tile: Tile, Y: Array) -> None:
@@ -56,8 +57,8 @@ class TiledEncoder:
                 output[start:stop] = Y[:, column : column + stop - start].T
 
         if filled:
-            start = self.encoder.begin(Job(settings, sum(map(len, docs))))
-            encoding = start([doc for doc in docs if len(doc)], None)
+            start = self.encoder.begin(Job(settings, int(lengths.sum())))
+            encoding = start(documents[lengths.nonzero()[0]], None)
             with single_threaded_blas(), closing(encoding.forward(copy)) as tiles:
                 list(tiles)
         return outputs

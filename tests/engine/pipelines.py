@@ -12,7 +12,7 @@ from thinc.api import fix_random_seed
 from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
 from spacy_membound.optim.gradients import Gradients
-from spacy_membound.tokens.document import DocTokens
+from spacy_membound.tokens.docs import DocDocuments
 
 LABELS = ("a", "b", "c")
 WORDS = [f"{stem}{i}" for stem in ("the", "Law", "U.S.", "9") for i in range(12)]
@@ -149,11 +149,11 @@ def stock_gradients(nlp, docs, **options):
 
 def engine_scores(nlp, docs, **settings):
     engine = compile_classifier(nlp, "textcat").engine
-    return engine.model.ops.to_numpy(engine.predict(as_tokens(docs), Settings(**settings)))
+    return engine.model.ops.to_numpy(engine.predict(as_documents(docs), Settings(**settings)))
 
 
-def as_tokens(docs):
-    return [DocTokens(doc) if isinstance(doc, Doc) else doc for doc in docs]
+def as_documents(docs):
+    return DocDocuments(docs) if isinstance(docs, list) else docs
 
 
 def collect(nlp, docs, *, first=0, dropout=0.0, seed=0, train_encoder=True, **settings):
@@ -161,7 +161,7 @@ def collect(nlp, docs, *, first=0, dropout=0.0, seed=0, train_encoder=True, **se
     engine, gradients = compile_classifier(nlp, "textcat").engine, Gradients()
     gold = engine.model.ops.xp.asarray(truths(first + len(docs))[first:])
     loss = engine.backprop(
-        as_tokens(docs),
+        as_documents(docs),
         lambda start, scores: scores - gold[start : start + len(scores)],
         settings=Settings(**settings),
         dropout=dropout,

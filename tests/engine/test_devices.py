@@ -9,7 +9,7 @@ from spacy_membound.optim.gradients import Gradients
 
 from .pipelines import (
     HEADS,
-    as_tokens,
+    as_documents,
     assert_close,
     assert_matches_stock,
     collect,
@@ -53,7 +53,7 @@ def test_no_tile_makes_a_round_trip_to_the_host(head):
     def transfers(length):
         before, docs = Transfers.to_host, make_docs(nlp, [length])
         engine_scores(nlp, docs, tile_size=16)
-        tiled_encoder(nlp, "tok2vec")(as_tokens(docs), Settings(tile_size=16))
+        tiled_encoder(nlp, "tok2vec")(as_documents(docs), Settings(tile_size=16))
         collect(nlp, docs, tile_size=16, dropout=0.1)[0].commit()
         return Transfers.to_host - before
 

@@ -9,7 +9,7 @@ from spacy_membound.optim.gradients import Gradients
 
 from .pipelines import (
     HEADS,
-    as_tokens,
+    as_documents,
     assert_close,
     assert_identical,
     collect,
@@ -31,7 +31,7 @@ def training_scores(nlp, docs, dropout, seed, **settings):
         return scores * 0
 
     compile_classifier(nlp, "textcat").engine.backprop(
-        as_tokens(docs),
+        as_documents(docs),
         record,
         settings=Settings(**settings),
         dropout=dropout,
@@ -97,7 +97,7 @@ def test_gradients_with_dropout_agree_with_finite_differences(head):
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_masks_drop_the_rate_asked_for_without_correlation(rate):
     nlp = make("cnn")
-    stream = Stream(as_tokens(make_docs(nlp, [2000])), halo=0, tile_size=10**6)
+    stream = Stream(as_documents(make_docs(nlp, [2000])), halo=0, tile_size=10**6)
     noise = Noise(rate, 0, [0])
     tile = stream.tile(0)
     tokens = noise.tokens(tile.owners, tile.positions, tile.is_token)[:2000]

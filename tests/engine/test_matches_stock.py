@@ -9,7 +9,7 @@ from spacy_membound.engine.settings import Settings
 
 from .pipelines import (
     HEADS,
-    as_tokens,
+    as_documents,
     assert_close,
     assert_matches_stock,
     build,
@@ -138,7 +138,7 @@ def test_many_short_documents_share_tiles_and_match_stock():
 def test_token_vectors_match_stock():
     nlp = make(listener=True, depth=3, window=2)
     docs = make_docs(nlp, [70, 0, 1, 16])
-    actual = tiled_encoder(nlp, "tok2vec")(as_tokens(docs), Settings(tile_size=16, threads=2))
+    actual = tiled_encoder(nlp, "tok2vec")(as_documents(docs), Settings(tile_size=16, threads=2))
     for ours, theirs in zip(actual, nlp.get_pipe("tok2vec").predict(docs), strict=True):
         numpy.testing.assert_allclose(ours, theirs.reshape(ours.shape), atol=5e-5)
 
@@ -147,7 +147,7 @@ def test_token_vectors_match_stock():
 def test_an_engine_follows_new_labels_and_swapped_weights(head):
     nlp = make(head)
     engine, docs = compile_classifier(nlp, "textcat").engine, make_docs(nlp, [20, 3])
-    before = engine.predict(as_tokens(docs), Settings())
+    before = engine.predict(as_documents(docs), Settings())
     nlp.get_pipe("textcat").add_label("d")
     halved = {
         (node.id, name): node.get_param(name) / 2
@@ -155,7 +155,7 @@ def test_an_engine_follows_new_labels_and_swapped_weights(head):
         for name in node.param_names
     }
     with nlp.use_params(halved):
-        scores = engine.predict(as_tokens(docs), Settings())
+        scores = engine.predict(as_documents(docs), Settings())
         numpy.testing.assert_allclose(scores, stock_scores(nlp, docs), atol=1e-5)
     assert scores.shape == (2, 4) and not numpy.allclose(scores[:, :3], before)
 

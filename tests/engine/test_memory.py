@@ -4,10 +4,13 @@ import tracemalloc
 
 import numpy
 import pytest
+from spacy_membound.tokens.batch import TokenBatch
+from spacy_membound.tokens.documents import Documents
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from spacy_membound.engine.maxout import products
 from spacy_membound.engine.routing import compile_classifier
+from spacy_membound.engine.settings import Settings
 from spacy_membound.optim.buffers import free_buffers
 from spacy_membound.optim.threads import in_order
 
@@ -22,7 +25,7 @@ from .pipelines import (
 )
 
 
-class Endless:
+class Endless(Documents):
     """A document that takes no memory, in which no word repeats."""
 
     def __init__(self, length, fail_at=None):
@@ -30,14 +33,19 @@ class Endless:
         self.lock = threading.Lock()
 
     def __len__(self):
-        return self.length
+        return 1
 
-    def read(self, attrs, start, stop):
+    def lengths_of(self, docs):
+        return numpy.full(len(docs), self.length)
+
+    def read_ranges(self, attrs, docs, starts, stops):
         with self.lock:
             self.reads += 1
             if self.reads == self.fail_at:
                 raise MemoryError
-        return numpy.arange(start, stop, dtype="uint64")[:, None] + numpy.array(attrs, "uint64")
+        words = numpy.arange(starts.item(), stops.item(), dtype="uint64")
+        table = words[:, None] + numpy.array([0, *attrs], "uint64")
+        return TokenBatch(attrs, stops - starts, numpy.arange(len(words)), table, None, None)
 
 
 def peak_of(work):
@@ -55,20 +63,28 @@ def test_memory_does_not_grow_with_a_documents_length(head):
     nlp = make(head, depth=1, ngram_size=2)
     options = {"tile_size": 2048, "keep_bytes": 2**21, "dropout": 0.1}
     short, long = (
-        peak_of(lambda n=n: collect(nlp, [Endless(n)], **options)) for n in (6 * 10**4, 3 * 10**5)
+        peak_of(lambda n=n: collect(nlp, Endless(n), **options)) for n in (6 * 10**4, 3 * 10**5)
     )
     assert long < 1.1 * short
-    short, long = (
-        peak_of(lambda n=n: engine_scores(nlp, [Endless(n)])) for n in (2 * 10**4, 10**5)
-    )
+    short, long = (peak_of(lambda n=n: engine_scores(nlp, Endless(n))) for n in (2 * 10**4, 10**5))
     assert long < 1.1 * short
+
+
+def test_explaining_takes_no_more_memory_for_a_longer_document():
+    engine = compile_classifier(make(depth=1, ngram_size=2), "textcat").engine
+
+    def explain(n):
+        shares = engine.attribute(Endless(n), 0, Settings(tile_size=2048, keep_bytes=0))
+        assert sum(len(weights) for _, weights in shares) == n
+
+    assert peak_of(lambda: explain(10**5)) < 1.1 * peak_of(lambda: explain(2 * 10**4))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize(("head", "window"), [("cnn", 1), ("attention", 1), ("reduce", 2)])
 def test_costs_bound_the_memory_in_use(head, window, threads):
     nlp = make(head, width=96, depth=3, window=window)
-    costs, docs = compile_classifier(nlp, "textcat").engine.costs(3, 0), [Endless(6 * 1024)]
+    costs, docs = compile_classifier(nlp, "textcat").engine.costs(3, 0), Endless(6 * 1024)
     settings = {"tile_size": 1024, "threads": threads, "keep_bytes": 2**23}
     tile = 1024 + costs.tile_margin
     bound = costs.fixed + threads * (costs.per_thread + costs.train_per_token * tile) + 2**23
@@ -82,13 +98,13 @@ def test_running_out_of_memory_leaves_nothing_behind(threads):
     nlp = make()
     options = {"tile_size": 16, "threads": threads, "keep_bytes": 50_000, "dropout": 0.2}
     whole = Endless(100)
-    collect(nlp, [whole], **options)
+    collect(nlp, whole, **options)
     for fail_at in range(1, whole.reads + 1):
         with pytest.raises(MemoryError):
-            collect(nlp, [Endless(100, fail_at)], **options)
+            collect(nlp, Endless(100, fail_at), **options)
     assert not any(node.has_grad(name) for node, name in parameters(nlp))
-    expected, _ = engine_gradients(make(), [whole], **options)
-    assert_identical(engine_gradients(nlp, [whole], **options)[0], expected)
+    expected, _ = engine_gradients(make(), whole, **options)
+    assert_identical(engine_gradients(nlp, whole, **options)[0], expected)
 
 
 def test_no_work_is_running_after_a_failure():
@@ -121,7 +137,7 @@ def test_a_forked_child_gets_threads_of_its_own():
     nlp = make()
 
     def predict():
-        engine_scores(nlp, [Endless(100)], tile_size=8, threads=2)
+        engine_scores(nlp, Endless(100), tile_size=8, threads=2)
 
     predict()
     child = multiprocessing.get_context("fork").Process(target=predict, daemon=True)

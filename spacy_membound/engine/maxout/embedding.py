@@ -12,8 +12,9 @@ from thinc.api import Model, NumpyOps, Ops
 
 from ...optim.buffers import Array, Buffers
 from ...optim.gradients import Gradients
+from ...tokens.batch import TokenBatch
 from ...vectors.access import lookup
-from ..dropout import Noise, scramble
+from ..dropout import Noise
 from .block import Block, BlockNodes
 from .stream import LANES, HaloTile
 
@@ -47,9 +48,7 @@ class EmbeddingNodes:
 class Words:
     """The distinct words of a tile."""
 
-    # (n, attributes), and for each word one of the tokens that it is.
-    values: NDArray
-    examples: NDArray
+    batch: TokenBatch
     # (phases, columns), on the device: the word of each column. Padding is word n.
     of_column: Array
     # For each table, the (n, 4) rows that a word sums.
@@ -64,8 +63,6 @@ class Embedding:
         self.nodes, self.ops, self.xp = nodes, ops, ops.xp
         self.attrs = nodes.attrs
         self.block = Block(nodes.block, 0, ops.xp)
-        self.mixers = scramble(numpy.arange(1, len(self.attrs) + 1, dtype="uint64"))
-        self.mixers |= numpy.uint64(1)
         # The layers whose outputs are concatenated, each with its features.
         self.parts: list[tuple[Model, slice]] = []
         start = 0
@@ -89,18 +86,18 @@ class Embedding:
     def forward(self, tile: HaloTile, Y: Array, scratch: Buffers, saved: Buffers | None) -> Words:
         """Write each column's vector to Y (phases, width, columns), and zeros for padding."""
         xp, block = self.xp, self.block
-        words = self._find_words(tile, len(Y))
-        n = len(words.values)
+        words = self._read(tile, len(Y))
+        n = len(words.batch.orth)
         X = (saved or scratch).get("words", 1, block.nI, -(-n // LANES) * LANES)
         X[:, :, n:] = 0
         for (table, attr), (_, features) in zip(self.nodes.tables, self.parts):
             E: Any = table.get_param("E")
-            ids: Any = numpy.ascontiguousarray(words.values[:, self.attrs.index(attr)])
+            ids: Any = numpy.ascontiguousarray(words.batch.column(attr))
             rows: Any = _HOST.hash(ids, table.attrs["seed"]) % len(E)
             words.rows.append(rows)
             X[0, features, :n] = E.take(xp.asarray(rows.T.astype("int64")), axis=0).sum(axis=0).T
         if (static := self.nodes.static) is not None:
-            X[0, self.parts[-1][1], :n] = static.get_param("W") @ self._vectors(tile, words).T
+            X[0, self.parts[-1][1], :n] = static.get_param("W") @ self._vectors(words.batch).T
         if self.mask is not None:
             X *= self.mask
         vectors = scratch.get("Y", 1, block.nO, X.shape[-1])
@@ -113,10 +110,10 @@ class Embedding:
         return words
 
     def backward(
-        self, tile: HaloTile, words: Words, dY: Array, gradient: Array, scratch: Buffers
+        self, words: Words, dY: Array, gradient: Array, scratch: Buffers
     ) -> TableGradients:
         """Write `gradient_size` values for `add_gradient`, and return the tables' share."""
-        xp, block, n = self.xp, self.block, len(words.values)
+        xp, block, n = self.xp, self.block, len(words.batch.orth)
         by_column = scratch.get("Z", *words.of_column.shape, block.nO)
         by_column[...] = dY.transpose(0, 2, 1)
         by_word = scratch.get("windows", n + 1, block.nO)
@@ -133,7 +130,7 @@ class Embedding:
         d_parts = [dX[0, features, :n] for _, features in self.parts]
         if self.nodes.static is not None:
             # Stock's backward pass gives unknown words the table's last vector, not zeros.
-            V = self._vectors(tile, words, unknown="last")
+            V = self._vectors(words.batch, unknown="last")
             xp.matmul(d_parts[-1], V, out=gradient[block.gradient_size :].reshape(-1, V.shape[1]))
         return [
             (table, rows, d_part.T.copy())
@@ -146,23 +143,12 @@ class Embedding:
         if (static := self.nodes.static) is not None:
             gradients.add(static, "W", gradient[size:].reshape(static.get_dim("nO"), -1))
 
-    def _find_words(self, tile: HaloTile, phases: int) -> Words:
-        values = tile.read(self.attrs)
-        # One 64-bit key for all attributes is as safe as spaCy's one for all of a string.
-        keys = scramble(values + self.mixers) @ self.mixers
-        order = keys.argsort()
-        is_new = numpy.ones(len(keys), dtype="bool")
-        is_new[1:] = keys[order[1:]] != keys[order[:-1]]
-        examples = order[is_new]
-        of_column = numpy.full(tile.width, len(examples), dtype="int32")
-        of_column[tile.is_token.nonzero()[0][order]] = is_new.cumsum() - 1
-        by_phase = of_column.reshape(-1, phases).T.copy()
-        return Words(values[examples], examples, self.xp.asarray(by_phase))
+    def _read(self, tile: HaloTile, phases: int) -> Words:
+        batch = tile.read(self.attrs)
+        of_column = numpy.full(tile.width, len(batch.orth), dtype="int32")
+        of_column[tile.is_token] = batch.ids
+        return Words(batch, self.xp.asarray(of_column.reshape(-1, phases).T.copy()))
 
-    def _vectors(self, tile: HaloTile, words: Words, **options: Any) -> Array:
-        def strings() -> list[str]:
-            texts = tile.words()
-            return [texts[i] for i in words.examples.tolist()]
-
-        keys = numpy.ascontiguousarray(words.values[:, self.attrs.index(self.nodes.vector_attr)])
-        return self.xp.asarray(lookup(self.nodes.vocab.vectors, keys, strings, **options))
+    def _vectors(self, batch: TokenBatch, **options: Any) -> Array:
+        keys = numpy.ascontiguousarray(batch.column(self.nodes.vector_attr))
+        return self.xp.asarray(lookup(self.nodes.vocab.vectors, keys, batch.texts, **options))

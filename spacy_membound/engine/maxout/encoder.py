@@ -1,12 +1,12 @@
 """spaCy's maxout encoder as an `Encoder`: what it weighs and what it costs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from ...optim.sums import MERGE_VALUES
 from ...optim.threads import AHEAD_PER_THREAD
-from ...tokens.document import Tokens
+from ...tokens.documents import Documents
 from ..costs import Costs, WeightTable, dense_table
 from ..dropout import Noise
 from ..encoder import Job, Pass
@@ -72,7 +72,7 @@ class MaxoutEncoder:
             products=tuple((nO * nP, nI) for nO, nP, nI in shapes[1:]),
         )
 
-    def begin(self, job: Job) -> Callable[[Sequence[Tokens], Noise | None], Pass]:
+    def begin(self, job: Job) -> Callable[[Documents, Noise | None], Pass]:
         return partial(MaxoutPass, Stack(self.nodes, job), job)
 
     def _n_dense(self, vector_width: int) -> int:

@@ -3,7 +3,7 @@
 No per-token array outlives its tile, apart from the activations kept for the backward pass.
 """
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ import numpy
 from ...optim.buffers import Array, Buffers, Shelf
 from ...optim.gradients import Gradients
 from ...optim.threads import in_order
-from ...tokens.document import Tokens
+from ...tokens.documents import Documents
 from ..dropout import Noise
 from ..encoder import Job, T
 from ..tiles import Tile
@@ -50,13 +50,13 @@ class _TileGradients:
 class MaxoutPass:
     """See `Pass`. Its loss is stock's for Tok2Vec: the squared gradient of the token vectors."""
 
-    def __init__(self, stack: Stack, job: Job, docs: Sequence[Tokens], noise: Noise | None) -> None:
+    def __init__(self, stack: Stack, job: Job, documents: Documents, noise: Noise | None) -> None:
         self.stack, self.xp, self.train = stack, stack.xp, job.train
         self.noise = noise if noise is not None and noise.rate > 0 else None
         if self.noise is not None:
             stack.use_dropout(self.noise)
         settings = job.settings
-        self.stream = Stream(docs, halo=stack.nodes.halo, tile_size=settings.tile_size)
+        self.stream = Stream(documents, halo=stack.nodes.halo, tile_size=settings.tile_size)
         # CuPy's current device belongs to the calling thread, and one thread keeps a GPU busy.
         self.threads = settings.threads if self.stream.n_tiles > 1 and self.xp is numpy else 1
         tile_bytes = stack.nodes.kept_per_token * self.stream.max_width

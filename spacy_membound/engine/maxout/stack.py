@@ -142,7 +142,7 @@ class Stack:
             block.backward(dY, activation, dX, gradient[self.places[block.layer]], scratch)
         if trace.masks[0] is not None:
             dX *= trace.masks[0]
-        return self.embedding.backward(tile, trace.words, dX, gradient[self.places[0]], scratch)
+        return self.embedding.backward(trace.words, dX, gradient[self.places[0]], scratch)
 
     def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
         """Hand over a sum of what `backward` wrote."""

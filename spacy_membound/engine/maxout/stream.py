@@ -1,12 +1,13 @@
 """Lays documents end to end, as stock's encoder does, and cuts that stream into tiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy
 from numpy.typing import NDArray
 
-from ...tokens.document import Tokens
+from ...tokens.batch import TokenBatch
+from ...tokens.documents import Documents
 from ..tiles import Tile
 
 # Floats in a cache line. Tiles are padded so that every row, and every half of one, starts on one.
@@ -19,38 +20,25 @@ class HaloTile(Tile):
     have an entry for each column."""
 
     stream: "Stream"
-    start: int
-    stop: int
     # A token's document in the stream, and its position in that document.
     owners: NDArray
     positions: NDArray
     is_token: NDArray
 
-    def spans(self) -> Iterator[tuple[int, int, int]]:
-        starts, stops = self.stream.starts[self.docs], self.stream.stops[self.docs]
-        margin = self.stream.halo
-        for doc, (offset, end) in enumerate(zip(starts.tolist(), stops.tolist()), self.docs.start):
-            low, high = max(offset, self.start - margin), min(end, self.stop + margin)
-            yield doc, low - offset, high - offset
-
-    def read(self, attrs: Sequence[int]) -> NDArray:
-        """(n, len(attrs)): the attributes of the columns that are tokens."""
-        docs = self.stream.docs
-        return numpy.concatenate([docs[doc].read(attrs, a, b) for doc, a, b in self.spans()])
-
-    def words(self) -> list[str]:
-        """The text of the columns that are tokens."""
-        docs = self.stream.docs
-        return [word for doc, a, b in self.spans() for word in docs[doc].words(a, b)]
+    def read(self, attrs: Sequence[int]) -> TokenBatch:
+        """The columns that are tokens."""
+        stream, docs = self.stream, numpy.arange(self.docs.start, self.docs.stop)
+        starts = numpy.maximum(self.starts - stream.halo, 0)
+        stops = numpy.minimum(self.stops + stream.halo, stream.lengths[self.docs])
+        return stream.documents.read(attrs, docs, starts, stops)
 
 
 class Stream:
     """Non-empty documents, with `halo` columns of padding between neighbours and endless
     padding at both ends."""
 
-    def __init__(self, docs: Sequence[Tokens], *, halo: int, tile_size: int) -> None:
-        self.docs, self.halo = docs, halo
-        self.lengths = numpy.array([len(doc) for doc in docs], dtype="int64")
+    def __init__(self, documents: Documents, *, halo: int, tile_size: int) -> None:
+        self.documents, self.lengths, self.halo = documents, documents.lengths, halo
         self.stops = (self.lengths + halo).cumsum() - halo
         self.starts = self.stops - self.lengths
         self.size = int(self.stops[-1])
@@ -83,7 +71,7 @@ class Stream:
         offsets = self.starts[docs]
         low, high = numpy.maximum(offsets, start), numpy.minimum(self.stops[docs], stop)
         core = (docs, low - offsets, high - offsets, low - (start - halo), len(places))
-        return HaloTile(*core, self, start, stop, owners, positions, is_token)
+        return HaloTile(*core, self, owners, positions, is_token)
 
     def _core(self, index: int) -> tuple[int, int, slice]:
         start, stop = (i * self.size // self.n_tiles for i in (index, index + 1))
