@@ -32,7 +32,7 @@ def dense_table(name: str, n_weights: int, remedy: str) -> WeightTable:
 class Costs:
     """Upper bounds on working memory in bytes, beside the tables and their gradients.
 
-    With `tile = tile_size + tile_margin`, a training step needs
+    With `tile = max(tile_size, min_tile) + tile_margin`, a training step needs
     `fixed + threads * (per_thread + train_per_token * tile) + kept`, where `kept` is the lesser
     of `keep_bytes` and `kept_per_token` times the tokens of one group: `group_tiles` tiles, or
     one document if that is longer. Prediction needs `fixed + threads * predict_per_token * tile`.
@@ -49,6 +49,10 @@ class Costs:
     fixed_on_host: int = 0
     tile_margin: int = 0
     group_tiles: int = 0
+    # A tile can be this long whatever `tile_size` is.
+    min_tile: int = 0
+    # Whether one tile runs at a time whatever the threads, so that `threads` counts as one.
+    sequential: bool = False
     # (outputs, inputs) of each weight matrix that multiplies every token. The embedding's
     # is left out, since it runs once per distinct word.
     products: tuple[tuple[int, int], ...] = ()
