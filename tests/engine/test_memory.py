@@ -4,8 +4,6 @@ import tracemalloc
 
 import numpy
 import pytest
-from spacy_membound.tokens.batch import TokenBatch
-from spacy_membound.tokens.documents import Documents
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from spacy_membound.engine.maxout import products
@@ -13,6 +11,8 @@ from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
 from spacy_membound.optim.buffers import free_buffers
 from spacy_membound.optim.threads import in_order
+from spacy_membound.tokens.batch import TokenBatch
+from spacy_membound.tokens.documents import Documents
 
 from .pipelines import (
     assert_identical,
