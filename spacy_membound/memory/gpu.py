@@ -9,6 +9,11 @@ from typing import Any
 from thinc.api import CupyOps, get_current_ops
 from thinc.backends import context_pools
 
+from ..units import MiB
+
+# NVRTC's share of the host's memory. It is loaded for the first kernel that CuPy hasn't cached.
+COMPILER_BYTES = 66 * MiB
+
 
 def active_cupy() -> ModuleType | None:
     """CuPy, if thinc is set to use the GPU on this thread."""
@@ -20,6 +25,13 @@ def torch_cuda() -> ModuleType | None:
     """`torch.cuda`, if something else has imported PyTorch and used the GPU with it."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     return cuda if cuda is not None and cuda.is_initialized() else None
+
+
+def load_libraries() -> None:
+    """Have CUDA's context and cuBLAS take their host memory now, so that a plan can measure it."""
+    if (cupy := active_cupy()) is not None:
+        X = cupy.zeros((2, 2), dtype="float32")
+        X.dot(X)
 
 
 def pooled_bytes(cupy: ModuleType, device: int) -> int:

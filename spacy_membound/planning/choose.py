@@ -12,16 +12,10 @@ from ..engine.settings import Settings
 from ..memory.budget import Budget
 from ..memory.guard import FILL
 from ..units import MiB
+from .activations import general_bytes_per_token, keepable_bytes, prediction_costs, training_costs
 from .batches import mean_length
-from .footprint import (
-    Choices,
-    batches_of,
-    general_bytes_per_token,
-    group_bytes,
-    list_parts,
-    peak,
-    training_costs,
-)
+from .footprint import list_parts
+from .parts import Choices, peak
 from .workload import Workload
 
 SMALLEST = Choices(
@@ -48,7 +42,8 @@ _FLOOR_STEP = 64 * MiB
 # Activations are kept for documents up to this many times the mean length. Rarer, longer ones
 # are partly recomputed, so that they don't decide the peak.
 _KEPT_LENGTHS = 4
-# Recomputing costs a third more time at worst, which doesn't justify gigabytes of host memory.
+# Recomputing costs a third more time at worst, which justifies gigabytes of host memory only
+# where a step is as slow as a transformer's.
 _MAX_CPU_KEEP = 512 * MiB
 
 
@@ -100,7 +95,7 @@ def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
         return _first(options, lambda option: fits(work, option, budget, floor), choices)
 
     choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _MODEST_TILE)
-    if not work.on_gpu:
+    if not work.on_gpu and not _has_transformer(work):
         kept = max((c.group_tiles * c.kept_per_token for c in training_costs(work)), default=0)
         roomy = Settings(tile_size=_CPU_TILE, threads=2, keep_bytes=kept * _CPU_TILE)
         if fits(work, replace(choices, settings=roomy), budget, floor):
@@ -127,7 +122,7 @@ def _largest_micro_batch(work: Workload) -> int:
 
 
 def _largest_chunk(work: Workload) -> int:
-    untiled = general_bytes_per_token(work, training=False)
+    untiled = general_bytes_per_token(work, training=False) or work.predicts_docs
     return _largest_micro_batch(work) if untiled else _CHUNK_TOKENS
 
 
@@ -151,11 +146,13 @@ def _spend_the_rest(work: Workload, budget: Budget, choices: Choices) -> Choices
 def _useful_keep(work: Workload, choices: Choices) -> int:
     if work.train is None:
         return 0
-    tile = choices.settings.tile_size
     longest = min(work.train.max_length, _KEPT_LENGTHS * mean_length(work.train))
-    largest = batches_of(work, choices).largest
-    keep = max((group_bytes(c, tile, largest, longest) for c in training_costs(work)), default=0)
-    return keep if work.on_gpu else min(keep, _MAX_CPU_KEEP)
+    keep = max((keepable_bytes(work, choices, c, longest) for c in training_costs(work)), default=0)
+    return keep if work.on_gpu or _has_transformer(work) else min(keep, _MAX_CPU_KEEP)
+
+
+def _has_transformer(work: Workload) -> bool:
+    return any(costs.sequential for costs in prediction_costs(work))
 
 
 def _halvings(most: int, least: int) -> Iterable[int]:

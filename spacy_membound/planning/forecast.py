@@ -5,9 +5,10 @@ import time
 import numpy
 
 from ..optim.threads import single_threaded_blas
-from .footprint import (
+from .footprint import EVALUATED_BYTES_PER_TOKEN
+from .parts import Choices
+from .activations import (
     EXAMPLE_BYTES_PER_TOKEN,
-    Choices,
     batches_of,
     general_bytes_per_token,
     training_costs,
@@ -23,8 +24,7 @@ _EXAMPLE_FLOPS = 20_000_000
 _STEP_FLOPS_PER_WEIGHT = 250
 _GENERAL_FLOPS_PER_BYTE = 500
 
-# Stock spaCy holds every evaluated Doc with its tensor, and each vector's key and string.
-_STOCK_EVALUATION_BYTES_PER_TOKEN = 1119
+# Stock spaCy holds each vector's key and string.
 _STOCK_BYTES_PER_KEY = 500
 # Per float that enters or leaves a token's matrix products.
 _STOCK_BYTES_PER_ACTIVATION = 9.5
@@ -86,7 +86,7 @@ def stock_bytes(work: Workload, choices: Choices) -> int:
     floats = sum(nO + nI for costs in training_costs(work) for nO, nI in costs.products)
     per_token = general_bytes_per_token(work, training=True) or floats * _STOCK_BYTES_PER_ACTIVATION
     update = int(batches_of(work, choices).largest * per_token)
-    evaluation = work.dev.n_tokens * _STOCK_EVALUATION_BYTES_PER_TOKEN if work.dev else 0
+    evaluation = work.dev.n_tokens * EVALUATED_BYTES_PER_TOKEN if work.dev else 0
     return total + max(update, evaluation)
 
 

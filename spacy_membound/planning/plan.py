@@ -9,25 +9,15 @@ from ..errors import BudgetError
 from ..memory.budget import Budget
 from ..memory.guard import FILL, budget_for, raise_budget
 from ..store.stats import CorpusStats
-from ..units import MiB, count, format_bytes
-from . import forecast
+from ..units import count, format_bytes
+from . import forecast, refusals
+from .activations import costliest, general_bytes_per_token
 from .choose import SMALLEST, choose, fits, spare_bytes
-from .footprint import (
-    EVALUATE,
-    PHASES,
-    TRAIN,
-    Choices,
-    Part,
-    costliest,
-    general_bytes_per_token,
-    list_parts,
-    peak,
-    phase_bytes,
-)
+from .footprint import list_parts
+from .parts import EVALUATE, PHASES, TRAIN, Choices, Part, peak, phase_bytes
+from .route import Route
+from .shrink import give_up_speed, halve_pieces
 from .workload import Workload, describe_workload
-
-_SMALLEST_TILE = 32
-_SMALLEST_BATCH = 256
 
 
 def make_plan(
@@ -37,13 +27,13 @@ def make_plan(
     train: CorpusStats | None,
     dev: CorpusStats | None = None,
     listed: bool = True,
+    route: Route | None = None,
 ) -> "Plan":
     """Plan training, or with `train=None` prediction alone. No weights are allocated.
     `listed` says whether the training loop keeps a list of the examples."""
-    work = describe_workload(
-        nlp, train, dev, listed=listed, on_gpu=budget.max_gpu_memory is not None
-    )
-    return Plan.of(work, budget)
+    on_gpu = budget.max_gpu_memory is not None
+    work = describe_workload(nlp, route or Route(nlp), train, dev, listed=listed, on_gpu=on_gpu)
+    return Plan.of(replace(work, prepare_peak=budget.guard.peaks.get("prepare", 0)), budget)
 
 
 @dataclass(frozen=True)
@@ -58,33 +48,22 @@ class Plan(Choices):
         return cls(**vars(choose(work, budget)), budget=budget, work=work)
 
     def starting_from(self, floor: int) -> "Plan":
-        """The plan for a process that holds `floor` bytes to begin with."""
-        return self.of(replace(self.work, floor=floor), self.budget)
+        """The plan for a process that holds `floor` bytes to begin with, and tokenises nothing."""
+        return self.of(replace(self.work, floor=floor, prepare_peak=0), self.budget)
 
     def leaner(self, n_bytes: int) -> "Plan | None":
         """A plan that takes `n_bytes` less, or as near as it can, with the same result to the
         bit. None if there is nothing left to give up."""
-        plan, wanted = self, self.peak_bytes - n_bytes
-        while (less := _give_up_speed(plan)) != plan:
+        plan, wanted = self, peak(self.parts) - n_bytes
+        while (less := give_up_speed(plan)) != plan:
             plan = less
-            if plan.peak_bytes <= wanted:
+            if peak(plan.parts) <= wanted:
                 break
         return None if plan is self else plan
 
     def smaller(self) -> "Plan | None":
         """For another try after an allocation has failed. None if this is the smallest."""
-        settings = self.settings
-        # What leaves the result the same to the bit goes first.
-        if settings.keep_bytes or settings.threads > 1:
-            settings = replace(settings, keep_bytes=0, threads=1)
-        else:
-            settings = replace(settings, tile_size=_halve(settings.tile_size, _SMALLEST_TILE))
-        smaller = replace(
-            self,
-            settings=settings,
-            update_tokens=_halve(self.update_tokens, _SMALLEST_BATCH),
-            predict_tokens=_halve(self.predict_tokens, _SMALLEST_BATCH),
-        )
+        smaller = halve_pieces(self)
         return None if smaller == self else smaller
 
     @property
@@ -93,8 +72,8 @@ class Plan(Choices):
 
     @property
     def peak_bytes(self) -> int:
-        """The process's highest resident size, once its stores are built."""
-        return peak(self.parts)
+        """The highest resident size of this run, with the tokenising that it has had to do."""
+        return max(peak(self.parts), self.work.prepare_peak)
 
     @property
     def peak_gpu_bytes(self) -> int | None:
@@ -127,39 +106,26 @@ class Plan(Choices):
             for table in part.tables
         )
         for needed, allowed, source in [
-            (self.peak_bytes, self.budget.host_limit, "this machine or container"),
-            (self.peak_bytes + untouched, self.budget.mappable, "ulimit -v"),
+            (peak(self.parts), self.budget.host_limit, "this machine or container"),
+            (peak(self.parts) + untouched, self.budget.mappable, "ulimit -v"),
         ]:
             if allowed is not None and needed > allowed:
-                raise BudgetError(
-                    f"Training needs {format_bytes(needed)}, but {source} leaves room for only "
-                    f"{format_bytes(allowed)}, whatever max_memory says.",
-                    'Raise that limit, or set max_memory = "auto" to see what would fit.',
-                )
+                raise refusals.beyond_machine(needed, allowed, source)
 
     def refusal(self) -> BudgetError:
         """Why it doesn't fit, and what would."""
-        on_gpu = self.peak_bytes <= FILL * self.budget.max_memory
-        setting, allowed = self._limit(on_gpu)
-        needed = self.smallest_budget(on_gpu=on_gpu)
+        on_gpu = peak(self.parts) <= FILL * self.budget.max_memory
         largest = max((p for p in self.parts if p.on_gpu == on_gpu), key=lambda p: p.n_bytes)
-        remedies = [raise_budget(needed, setting)]
-        if largest.remedy:
-            remedies.append(f"Or make that part smaller. {largest.remedy}")
-        if largest.untiled:
-            remedies.append(self._length_remedy(training=largest.phases == (TRAIN,)))
-        return BudgetError(
-            f"Training needs {format_bytes(needed)}, but {setting} is {format_bytes(allowed)}. "
-            f"The largest part is {format_bytes(largest.n_bytes)} for {largest.name}.",
-            "\n".join(remedies),
-        )
+        shorten = self._length_remedy(training=TRAIN in largest.phases) if largest.untiled else ""
+        needed = self.smallest_budget(on_gpu=on_gpu)
+        return refusals.too_large(self.budget, needed, largest, shorten)
 
     def longest_document(self, *, training: bool) -> int | None:
         """The most tokens that one example may have, or None if tiles make any length fit."""
         per_token = general_bytes_per_token(self.work, training=training)
         if not per_token:
             return None
-        room = FILL * self._limit(self.work.on_gpu)[1] - self._beside_activations(training)
+        room = FILL * refusals.limit_of(self.budget, self.work.on_gpu)[1] - self._beside_activations(training)
         return max(int(room // per_token), self.update_tokens if training else self.predict_tokens)
 
     def check_length(self, n_tokens: int, place: str, *, training: bool) -> None:
@@ -169,14 +135,13 @@ class Plan(Choices):
         longest = self.longest_document(training=training)
         if longest is None or n_tokens <= longest:
             return
-        setting, allowed = self._limit(self.work.on_gpu)
+        setting, allowed = refusals.limit_of(self.budget, self.work.on_gpu)
         n_bytes = n_tokens * general_bytes_per_token(self.work, training=training)
         needed = budget_for(self._beside_activations(training) + n_bytes)
+        component = costliest(self.work, training=training)
+        problem = refusals.too_long(place, n_tokens, component, n_bytes, training=training)
         raise BudgetError(
-            f"{place} has {count(n_tokens, 'token')}. "
-            f'The component "{costliest(self.work, training=training).name}" can\'t be tiled, so '
-            f"{'training on' if training else 'predicting'} it takes {format_bytes(n_bytes)}, "
-            f"and {setting} is {format_bytes(allowed)}.",
+            f"{problem}, and {setting} is {format_bytes(allowed)}.",
             f"{raise_budget(needed, setting)}\n{self._length_remedy(training=training)}",
         )
 
@@ -189,6 +154,8 @@ class Plan(Choices):
                 f", and {format_bytes(self.peak_gpu_bytes or 0)} "
                 f"of {format_bytes(self.budget.max_gpu_memory)} on the GPU"
             )
+        if self.work.prepare_peak > peak(self.parts):
+            peaks += f", in tokenising, and then {format_bytes(peak(self.parts))}"
         parts = "; ".join(f"{part.name} {format_bytes(part.n_bytes)}" for part in largest)
         return f"Planned peak: {peaks}.\n  Largest parts: {parts}.\n  {self.describe_settings()}"
 
@@ -238,22 +205,8 @@ class Plan(Choices):
         return result
 
     def _length_remedy(self, *, training: bool) -> str:
-        component = costliest(self.work, training=training)
-        longest = self.longest_document(training=training)
-        if component.reads_pieces:
-            return (
-                'Or set long_docs = "window" or "truncate" in the reader, '
-                f"with max_tokens = {longest} or less."
-            )
-        return (
-            f'Or remove "{component.name}" from the pipeline: it sees whole documents, whatever '
-            f"long_docs says, and at most {longest:,} tokens fit."
-        )
-
-    def _limit(self, on_gpu: bool) -> tuple[str, int]:
-        if on_gpu and self.budget.max_gpu_memory is not None:
-            return "max_gpu_memory", self.budget.max_gpu_memory
-        return "max_memory", self.budget.max_memory
+        longest = self.longest_document(training=training) or 0
+        return refusals.shorten(costliest(self.work, training=training), longest)
 
     def _beside_activations(self, training: bool) -> int:
         """What is held while the general path runs, other than its activations."""
@@ -262,20 +215,3 @@ class Plan(Choices):
         floor = work.floor if self.fits or work.train else min(work.floor, work.usual_floor)
         parts = [part for part in list_parts(work, self, floor) if not part.untiled]
         return phase_bytes(parts, phase, on_gpu=work.on_gpu)
-
-
-def _give_up_speed(plan: Plan) -> Plan:
-    """One step down, in order of the speed that a byte buys."""
-    settings = plan.settings
-    if plan.vector_cache_bytes > 8 * MiB:
-        return replace(plan, vector_cache_bytes=plan.vector_cache_bytes // 2)
-    if settings.keep_bytes:
-        keep = settings.keep_bytes * 3 // 4 if settings.keep_bytes > 4 * MiB else 0
-        return replace(plan, settings=replace(settings, keep_bytes=keep))
-    if settings.threads > 1:
-        return replace(plan, settings=replace(settings, threads=settings.threads - 1))
-    return replace(plan, vector_cache_bytes=0, score_bytes=SMALLEST.score_bytes)
-
-
-def _halve(size: int, floor: int) -> int:
-    return max(size // 2, min(size, floor))

@@ -17,21 +17,11 @@ from spacy.vectors import Vectors
 from spacy.vocab import Vocab
 from thinc.api import Model, set_dropout_rate, use_ops
 
-# Tables are cut to this many rows. The dimensions that count rows are named so in thinc.
+from .weights import ROW_DIMS, Weights
+
+# Tables are cut to this many rows.
 _ROWS = 256
-_ROW_DIMS = ("nV", "length")
 _TOKENS = 256
-
-
-@dataclass(frozen=True)
-class Weights:
-    """One parameter at its full size, of which training can change `live` floats. `rows` names
-    the dimension that counts a table's rows."""
-
-    layer: str
-    size: int
-    live: int
-    rows: str | None
 
 
 @dataclass(frozen=True)
@@ -103,7 +93,7 @@ def _extrapolate(known: tuple[Weights, ...], n_labels: int) -> Weights:
 
 def _cut_rows(node: Model) -> tuple[str | None, int]:
     """Shrink a table before it is allocated. Returns its dimension's name and former value."""
-    for name in _ROW_DIMS:
+    for name in ROW_DIMS:
         if node.param_names and (rows := node.maybe_get_dim(name)) and rows > _ROWS:
             node.set_dim(name, _ROWS, force=True)
             return name, rows

@@ -6,6 +6,7 @@ from typing import Any
 
 from spacy.language import Language
 
+from ..memory.gpu import load_libraries
 from ..memory.measure import rss, usual_floor
 from ..memory.release import release
 from ..store.stats import CorpusStats
@@ -14,26 +15,34 @@ from ..vectors.disk import DiskVectors
 from ..vectors.table import BYTES_PER_KEY
 from .batches import BatchSizes, read_batches
 from .components import Component, survey_components
+from .route import Route, Training
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`train` and `batches` are None for prediction; `batches` also when the plan sizes them."""
+    """`train`, `update` and `batches` are None for prediction; `batches` also when the plan
+    sizes them."""
 
     components: tuple[Component, ...]
     train: CorpusStats | None
     dev: CorpusStats | None
+    update: Training | None
     batches: BatchSizes | None
     vectors: VectorsInfo
     # The [training] block, interpolated.
     training: Mapping[str, Any]
-    # Whether the loop lists the examples, and whether they are `Doc`s rather than handles.
+    # Whether the loop lists the examples, and whether they are `Doc`s rather than stored.
     listed: bool
     lists_docs: bool
+    # Whether scoring a document makes a `Doc` of it, and whether evaluation keeps them all.
+    predicts_docs: bool
+    keeps_docs: bool
     on_gpu: bool
     # The bytes resident before the work begins: as usual, and as measured in this process.
     usual_floor: int
     floor: int
+    # The process tree's measured peak while this run tokenised. Zero if all was in the cache.
+    prepare_peak: int = 0
 
     @property
     def n_labels(self) -> int:
@@ -46,31 +55,63 @@ class Workload:
 
 
 def describe_workload(
-    nlp: Language, train: CorpusStats | None, dev: CorpusStats | None, *, listed: bool, on_gpu: bool
+    nlp: Language,
+    route: Route,
+    train: CorpusStats | None,
+    dev: CorpusStats | None,
+    *,
+    listed: bool,
+    on_gpu: bool,
 ) -> Workload:
     config = nlp.config.interpolate()
     training = config.get("training", {})
     vectors, held = _vectors(nlp, config["initialize"].get("vectors") if train else None)
-    components = survey_components(nlp, config, train.labels if train else None, vectors.width)
+    stored = bool(train and train.disk_bytes)
+    update = None
+    if train is not None:
+        lists = (training.get(f"{kind}_components", ()) for kind in ("frozen", "annotating"))
+        update = route.training(*lists)
+    predicting = _predicting(route) if stored else set(route.pipes)
+    components = survey_components(
+        route,
+        update,
+        config,
+        predicting=predicting,
+        labels=train.labels if train else (),
+        vector_width=vectors.width,
+    )
     held += sum(stats.index_bytes for stats in (train, dev) if stats)
-    if not on_gpu and any(component.allocated_bytes for component in components):
-        live = sum(4 * table.n_live for component in components for table in component.tables)
-        held += min(live, sum(component.allocated_bytes for component in components))
-    release()
+    for part in components:
+        live = sum(4 * table.n_live for table in part.tables if table.on_host or not on_gpu)
+        held += min(live, part.allocated_bytes)
     listed = listed and training.get("max_epochs") != -1
+    load_libraries()
+    release()
     return Workload(
         components=components,
         train=train,
         dev=dev,
+        update=update,
         batches=read_batches(training, train) if train else None,
         vectors=vectors,
         training=training,
         listed=listed,
-        lists_docs=bool(listed and train and not train.disk_bytes and _reads_files(config)),
+        lists_docs=bool(listed and train and not stored and _reads_files(config)),
+        predicts_docs=any(map(route.needed, route.classifiers)),
+        keeps_docs=bool(dev and not dev.disk_bytes and route.others),
         on_gpu=on_gpu,
         usual_floor=usual_floor(),
         floor=rss() - held,
     )
+
+
+def _predicting(route: Route) -> set[str]:
+    """The components that run when stored documents are scored."""
+    return {
+        part
+        for name in route.classifiers
+        for part in (name, *route.upstream(name), *route.needed(name))
+    }
 
 
 def _vectors(nlp: Language, source: str | None) -> tuple[VectorsInfo, int]:
