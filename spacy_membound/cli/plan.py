@@ -12,6 +12,8 @@ from .options import Code, ConfigPath, GpuId, read_config, set_up
 from .worker_options import Address, Workers, request_workers
 
 if TYPE_CHECKING:
+    from thinc.api import Config
+
     from ..planning.plan import Plan
 
 
@@ -28,42 +30,62 @@ def plan(
     gpu_id: GpuId = -1,
 ) -> None:
     """Predict training's memory, part by part, and its time, without allocating the model."""
-    from ..config.build import build_nlp
-    from ..memory.measure import rss
-    from ..pipeline.corpora import training_views
-    from ..pipeline.settle import plan_training
-    from ..pipeline.state import state_of
-    from ..store.costs import build_peak
+    from ..atomic import write_text
 
     set_up(code, gpu_id)
     request = request_workers(workers, address, code)
-    config = read_config(config_path, ctx.args)
-    nlp = build_nlp(config)
-    floor, prepare_bytes = rss(), build_peak(state_of(nlp).budget)
-    train, dev = training_views(nlp)
-    if train is None:
-        raise ConfigError(
-            f"{config_path}: a plan needs the training corpus read by spacy-membound.Corpus.v1.",
-            f"Run: python -m spacy membound adapt-config {config_path} bounded.cfg",
-        )
-    made = plan_training(nlp, train.stats(), None if dev is None else dev.stats())
-    # Preparing leaves some memory behind in this process, which training won't have.
-    made = made.starting_from(floor)
-    figures = made.to_json() | {"prepare_peak_bytes": prepare_bytes}
+    config = read_config(config_path, ctx)
+    made, figures = _plan(config_path, config)
     if request:
         from ..distributed.overhead import plan_workers
 
         figures["workers"] = plan_workers(config, made, request)
     text = json.dumps(figures, indent=2)
     if output is not None:
-        try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_text(text + "\n", encoding="utf8")
-        except OSError as error:
-            raise ConfigError(
-                f"{output} can't be written: {error.strerror}.", "Give -o the path of a file."
-            ) from error
+        write_text(output, text + "\n")
     print(text if as_json else _describe(made, figures))
+
+
+def _plan(path: Path, config: "Config") -> tuple["Plan", dict[str, Any]]:
+    from ..config.build import build_nlp
+    from ..memory.measure import rss
+    from ..memory.release import release
+    from ..pipeline.budget_block import callback_block
+    from ..pipeline.corpora import training_views
+    from ..pipeline.settle import plan_training
+    from ..pipeline.state import state_of
+    from ..planning.docbins import survey_docbins
+    from ..store.costs import build_peak
+
+    nlp = build_nlp(config)
+    before, prepare_bytes = rss(), build_peak(state_of(nlp).budget)
+    views = dict(zip(("train", "dev"), training_views(nlp)))
+    if views["train"] is None and callback_block(config) is None:
+        raise ConfigError(
+            f"{path} has no memory budget to plan for.",
+            f"Run: python -m spacy membound adapt-config {path} bounded.cfg",
+        )
+    train, dev = (
+        survey_docbins(nlp.config.interpolate(), role) if view is None else view.stats()
+        for role, view in views.items()
+    )
+    if train is None:
+        raise ConfigError(
+            f"{path}: found no training documents to plan for. A plan can look into "
+            "spacy-membound.Corpus.v1 and spacy.Corpus.v1, but not into another reader.",
+            "Give --paths.train. With a reader of your own, training prints its plan as it starts.",
+        )
+    release()
+    # Preparing leaves some memory behind in this process, which training won't have.
+    left = rss() - before - sum(stats.index_bytes for stats in (train, dev) if stats)
+    first = plan_training(nlp, train, dev)
+    made = first.starting_from(first.work.floor - max(left, 0))
+    # What was measured just now is better than the estimate.
+    tokenising = first.work.prepare_peak or (prepare_bytes if train.disk_bytes else 0)
+    return made, made.to_json() | {
+        "prepare_peak_bytes": prepare_bytes,
+        "first_run_peak_bytes": max(tokenising, made.peak_bytes),
+    }
 
 
 def _describe(made: "Plan", figures: dict[str, Any]) -> str:
@@ -78,6 +100,7 @@ def _describe(made: "Plan", figures: dict[str, Any]) -> str:
         (format_bytes(figures["prepare_peak_bytes"]), "at most to prepare a new corpus"),
         ("", ""),
         (format_bytes(made.peak_bytes), f"peak, of {format_bytes(made.budget.max_memory)}"),
+        (format_bytes(figures["first_run_peak_bytes"]), "peak of a run that has to tokenise first"),
         (format_bytes(figures["smallest_max_memory"]), "the smallest max_memory that works"),
     ]
     if made.budget.max_gpu_memory is not None:

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from thinc.api import get_current_ops
+
 from ..errors import ConfigError
+from ..messages import say
 from ..units import MiB, parse_bytes
 from . import limits
 from .gpu import active_cupy, gpu_bytes
@@ -85,6 +88,11 @@ def _resolve_gpu(size: str | int) -> int | None:
     # Parsed on CPU too, so that a typo doesn't wait for the day that there is a GPU.
     given = None if _is_auto(size) else parse_bytes(size, setting="max_gpu_memory")
     cupy = active_cupy()
+    if get_current_ops().name == "mps":
+        say(
+            "On macOS, --gpu-id moves only PyTorch's layers to the GPU, and the rest runs on the "
+            "CPU. What Metal takes is outside max_memory and max_gpu_memory."
+        )
     if cupy is None:
         return None
     free, _ = cupy.cuda.runtime.memGetInfo()

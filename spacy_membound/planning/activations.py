@@ -84,7 +84,9 @@ def training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     if costs := training_costs(work):
         ngrams = min(largest * _NGRAM_BYTES_PER_TOKEN, _MAX_NGRAM_BYTES)
         yield Part("a batch's n-grams", ngrams, (TRAIN,))
-        workspace, own = max((_training_workspace(work, choices, c), i) for i, c in enumerate(costs))
+        workspace, own = max(
+            (_training_workspace(work, choices, c), i) for i, c in enumerate(costs)
+        )
         yield from _tiles(work, "tiles for training", workspace, costs[own], TRAIN)
         share = 1 if costs[own].sequential else _KEPT_SHARE
         yield Part("kept activations", int(share * settings.keep_bytes), (TRAIN,), work.on_gpu)

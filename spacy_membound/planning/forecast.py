@@ -5,14 +5,14 @@ import time
 import numpy
 
 from ..optim.threads import single_threaded_blas
-from .footprint import EVALUATED_BYTES_PER_TOKEN
-from .parts import Choices
 from .activations import (
     EXAMPLE_BYTES_PER_TOKEN,
     batches_of,
     general_bytes_per_token,
     training_costs,
 )
+from .footprint import EVALUATED_BYTES_PER_TOKEN
+from .parts import Choices
 from .workload import Workload
 
 # The share of the time that goes to matrix products, and what each further thread adds.

@@ -125,7 +125,9 @@ class Plan(Choices):
         per_token = general_bytes_per_token(self.work, training=training)
         if not per_token:
             return None
-        room = FILL * refusals.limit_of(self.budget, self.work.on_gpu)[1] - self._beside_activations(training)
+        room = FILL * refusals.limit_of(self.budget, self.work.on_gpu)[
+            1
+        ] - self._beside_activations(training)
         return max(int(room // per_token), self.update_tokens if training else self.predict_tokens)
 
     def check_length(self, n_tokens: int, place: str, *, training: bool) -> None:

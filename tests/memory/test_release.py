@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
+from thinc.api import use_ops
 
 from spacy_membound.memory import budget, gpu, measure, release
 from spacy_membound.memory.budget import Budget
@@ -71,8 +72,6 @@ def test_release_empties_cupy_and_torch(cupy, monkeypatch):
 
 @pytest.mark.gpu
 def test_a_capped_pool_raises_a_known_error_and_is_released():
-    from thinc.api import use_ops
-
     with use_ops("cupy"):
         xp = gpu.active_cupy()
         pool = xp.get_default_memory_pool()
@@ -86,3 +85,9 @@ def test_a_capped_pool_raises_a_known_error_and_is_released():
         assert pool.get_limit() == limit
         release.release()
         assert gpu.gpu_bytes() <= held
+
+
+def test_on_macos_the_gpu_is_said_to_be_outside_the_budget(capsys):
+    with use_ops("mps"):
+        assert Budget.resolve(max_gpu_memory="1GiB").max_gpu_memory is None
+    assert "only PyTorch's layers" in capsys.readouterr().err
