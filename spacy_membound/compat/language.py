@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy
-from numpy.typing import NDArray
 from spacy.attrs import intify_attr
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
@@ -58,12 +56,9 @@ def validate_cats(textcat: TextCategorizer, examples: Sequence[Example]) -> None
     textcat._validate_categories(examples)
 
 
-def example_targets(
-    textcat: TextCategorizer, examples: Sequence[Example]
-) -> tuple[Any, NDArray[numpy.float32]]:
-    """The truths, and 1 where they are known, after stock's check of the labels."""
-    validate_cats(textcat, examples)
-    return textcat._examples_to_truth(examples)
+def is_rehearsing(pipe: Any) -> bool:
+    """Whether `rehearse` gives the component a gradient: only after `resume_training`."""
+    return getattr(pipe, "_rehearsal_model", None) is not None
 
 
 def shim_parameters(model: Any) -> list[Any]:

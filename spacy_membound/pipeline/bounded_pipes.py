@@ -1,120 +1,159 @@
 """Bounded stand-ins for classifiers and encoders, which `nlp(text)` and `nlp.pipe` run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from spacy.language import Language
-from spacy.pipeline import Tok2Vec, TrainablePipe
+import numpy
+from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
 
-from ..engine.routing import tiled_encoder
-from ..tokens.document import DocTokens
-from .layout import STOCK_CLASSIFIERS
-from .predict import check_lengths, chunks, predict_docs, score_pieces
-from .state import state_of
+from ..corpus.long_docs import LongDocs
+from ..planning.route import STOCK_CLASSIFIERS, Route, is_spacys
+from ..scoring.calibration import Calibration
+from ..tokens.docs import DocDocuments
+from .docs import check_lengths, encode
+from .pieces import chunks, score_docs, score_pieces
+from .runtime import Runtime
 
 
-def bounded_pipes(nlp: Language) -> list[tuple[str, Any]]:
-    """The active pipeline, without the encoders whose output nothing would read."""
-    layout = state_of(nlp).layout
+def bounded_pipes(
+    runtime: Runtime,
+    *,
+    only: Collection[str] | None = None,
+    long_docs: LongDocs | None = None,
+    calibrated: bool = True,
+) -> list[tuple[str, Any]]:
+    """The active pipeline, without the encoders whose output nothing would read. With `only`,
+    just those components run, and nothing is wanted of them but `doc.cats`."""
+    route = runtime.route
+    pipes = {name: pipe for name, pipe in route.pipes.items() if only is None or name in only}
+    reading = {
+        name: long_docs or LongDocs.of(pipe)
+        for name, pipe in pipes.items()
+        if type(pipe) in STOCK_CLASSIFIERS
+    }
+    fused = [
+        name
+        for name in route.encoders
+        if _is_fused(route, name, pipes, reading)
+        and not (only is None and name in route.transformers)
+    ]
     result: list[tuple[str, Any]] = []
-    for name, pipe in layout.pipes.items():
-        if type(pipe) in STOCK_CLASSIFIERS:
-            result.append((name, ClassifierStage(nlp, name)))
-        elif name in layout.others or name in layout.routes:
+    for name, pipe in pipes.items():
+        if name in route.encoders:
+            if name not in fused:
+                result.append((name, EncoderPipe(runtime, name)))
+        elif name in reading:
+            # A transformer is too slow to run twice, so its output is used if it has run.
+            encoded = any(e in route.transformers and e not in fused for e in route.upstream(name))
+            result.append((name, ClassifierPipe(runtime, name, reading[name], calibrated, encoded)))
+        elif name in route.classifiers and calibrated:
+            result.append((name, OwnClassifierPipe(runtime, name)))
+        else:
             result.append(
-                (name, StockStage(nlp, name) if isinstance(pipe, TrainablePipe) else pipe)
+                (name, StockPipe(runtime, name) if isinstance(pipe, TrainablePipe) else pipe)
             )
-        elif not _is_fused(nlp, pipe):
-            result.append((name, EncoderStage(nlp, name)))
     return result
 
 
-def _encodes_for_itself(nlp: Language, name: str) -> bool:
-    state = state_of(nlp)
-    layout = state.layout
-    stock = type(layout.pipes[name]) in STOCK_CLASSIFIERS
-    return stock and (layout.reads_store(name) or not state.policy(name).whole)
-
-
-def _is_fused(nlp: Language, encoder: Any) -> bool:
-    layout = state_of(nlp).layout
-    listeners = [n for n in getattr(encoder, "listening_components", ()) if n in layout.pipes]
+def _is_fused(
+    route: Route, encoder: str, pipes: dict[str, Any], reading: dict[str, LongDocs]
+) -> bool:
+    """Whether all that listen to the encoder compute it themselves."""
+    listeners = [name for name in route.listeners(encoder) if name in pipes]
     return (
         bool(listeners)
-        and all(_encodes_for_itself(nlp, name) for name in listeners)
+        and all(
+            name in reading and (route.classifiers[name].engine or not reading[name].whole)
+            for name in listeners
+        )
         # A user's own component may read `doc.tensor` without being a listener.
-        and all(_is_spacys(layout.pipes[name]) for name in layout.others)
+        and all(is_spacys(pipes[name]) for name in route.others if name in pipes)
     )
 
 
-def _is_spacys(pipe: Any) -> bool:
-    return getattr(pipe, "__module__", type(pipe).__module__).startswith("spacy.")
+class StockPipe:
+    """A trained component, given no more tokens at a time than fit."""
 
-
-class _Stage:
-    def __init__(self, nlp: Language, name: str) -> None:
-        self.nlp = nlp
+    def __init__(self, runtime: Runtime, name: str) -> None:
+        self.runtime = runtime
         self.name = name
-        self.component: Any = nlp.get_pipe(name)
+        self.component: Any = runtime.route.pipes[name]
 
-    def __call__(self, doc: Doc) -> Doc:
-        self.annotate([doc])
+    def __call__(self, doc: Doc, **options: Any) -> Doc:
+        check_lengths(self.runtime, [doc])
+        with self.runtime.predicting():
+            return self.finish(self.component(doc, **options))
+
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 128, **options: Any) -> Iterator[Doc]:
+        for chunk in chunks(self.runtime, docs, max_items=batch_size):
+            check_lengths(self.runtime, chunk)
+            with self.runtime.predicting():
+                done = list(self.component.pipe(chunk, batch_size=len(chunk), **options))
+            yield from map(self.finish, done)
+
+    def get_error_handler(self) -> Any:
+        return self.component.get_error_handler()
+
+    def finish(self, doc: Doc) -> Doc:
         return doc
 
-    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 128) -> Iterator[Doc]:
-        for chunk in chunks(self.nlp, docs, max_items=batch_size):
+
+class OwnClassifierPipe(StockPipe):
+    """A user's subclass of a classifier. It predicts in its own way, and is then calibrated."""
+
+    def finish(self, doc: Doc) -> Doc:
+        calibration, labels = Calibration.of(self.component), self.component.labels
+        if calibration.changes_scores:
+            scores = numpy.array([[doc.cats.get(label, 0.0) for label in labels]], numpy.float32)
+            doc.cats.update(zip(labels, calibration.apply(scores)[0].tolist()))
+        return doc
+
+
+class _ComputedPipe(StockPipe):
+    """A component whose annotations are computed here."""
+
+    def __call__(self, doc: Doc) -> Doc:  # type: ignore[override]
+        with self.runtime.predicting():
+            self.annotate([doc])
+        return doc
+
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 128) -> Iterator[Doc]:  # type: ignore[override]
+        for chunk in chunks(self.runtime, docs, max_items=batch_size):
             try:
-                self.annotate(chunk)
+                with self.runtime.predicting():
+                    self.annotate(chunk)
             except Exception as error:
                 self.get_error_handler()(self.name, self.component, chunk, error)
             else:
                 yield from chunk
 
-    def get_error_handler(self) -> Any:
-        return self.component.get_error_handler()
-
     def annotate(self, docs: list[Doc]) -> None:
         raise NotImplementedError
 
 
-class StockStage(_Stage):
-    """Any other trained component, given no more tokens at a time than fit."""
+class ClassifierPipe(_ComputedPipe):
+    def __init__(
+        self, runtime: Runtime, name: str, long_docs: LongDocs, calibrated: bool, encoded: bool
+    ) -> None:
+        super().__init__(runtime, name)
+        self.long_docs, self.calibrated, self.encoded = long_docs, calibrated, encoded
 
-    def __call__(self, doc: Doc, **options: Any) -> Doc:
-        check_lengths(self.nlp, [doc])
-        return self.component(doc, **options)
-
-    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 128, **options: Any) -> Iterator[Doc]:
-        for chunk in chunks(self.nlp, docs, max_items=batch_size):
-            check_lengths(self.nlp, chunk)
-            yield from self.component.pipe(chunk, batch_size=len(chunk), **options)
-
-
-class ClassifierStage(_Stage):
     def annotate(self, docs: list[Doc]) -> None:
-        state = state_of(self.nlp)
-        if _encodes_for_itself(self.nlp, self.name):
-            tokens = [DocTokens(doc) for doc in docs]
-            scores = score_pieces(self.nlp, self.name, tokens, state.policy(self.name))
+        runtime, name = self.runtime, self.name
+        if self.long_docs.whole:
+            scores = runtime.retry(
+                lambda: score_docs(runtime, name, docs, encoded=self.encoded), "predicting"
+            )
         else:
-            check_lengths(self.nlp, docs)
-            scores = state.retry(lambda: predict_docs(self.nlp, self.component, docs), "predicting")
+            scores = score_pieces(runtime, name, DocDocuments(docs), self.long_docs)
+        if self.calibrated:
+            scores = Calibration.of(self.component).apply(scores)
         labels = self.component.labels
         for doc, row in zip(docs, scores.tolist()):
             doc.cats.update(zip(labels, row))
 
 
-class EncoderStage(_Stage):
+class EncoderPipe(_ComputedPipe):
     def annotate(self, docs: list[Doc]) -> None:
-        state = state_of(self.nlp)
-        encoder = self.component
-        tiled = tiled_encoder(self.nlp, self.name) if type(encoder) is Tok2Vec else None
-
-        def encode() -> Any:
-            if tiled is None:
-                check_lengths(self.nlp, docs)
-                return encoder.predict(docs)
-            return tiled([DocTokens(doc) for doc in docs], state.plan.settings)
-
-        encoder.set_annotations(docs, state.retry(encode, "predicting"))
+        self.runtime.retry(lambda: encode(self.runtime, self.name, docs), "predicting")

@@ -11,14 +11,17 @@ from .language import bound
 
 
 def bound_memory(
-    max_memory: str | int = "auto", max_gpu_memory: str | int = "auto", threads: int | str = 0
+    max_memory: str | int = "auto",
+    max_gpu_memory: str | int = "auto",
+    threads: int | str = 0,
+    on_exceed: str = "warn",
 ) -> Callable[[Language], Language]:
     """For `[nlp.after_creation]`: keep the pipeline's work inside a budget.
 
     `threads` can be a string only because spaCy passes `${...}` here uninterpolated.
     """
     settings = {"max_memory": max_memory, "max_gpu_memory": max_gpu_memory, "threads": threads}
-    return partial(bound, settings=settings)
+    return partial(bound, settings={**settings, "on_exceed": on_exceed})
 
 
 def release_memory() -> Callable[[Language, dict[str, Any]], None]:

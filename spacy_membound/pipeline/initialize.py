@@ -1,73 +1,95 @@
 """Initialisation: survey the corpus, plan, refuse what can't fit, then allocate."""
 
+import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import chain
-from typing import Any
 
+import numpy
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
-from thinc.api import Optimizer
+from thinc.api import Model, Optimizer
 
 from ..compat.language import validate_cats
+from ..corpus.examples import ExampleBatch, view_of
 from ..corpus.roles import check_components
-from ..corpus.stored_example import StoredExample
 from ..corpus.view import View
 from ..errors import DataError
-from ..memory.monitor import MONITOR
 from ..memory.release import release
-from ..tokens.docs import make_doc
-from ..tokens.document import DocTokens, Excerpt, Tokens
-from .corpora import check_views, classifiers, open_view
+from ..scoring.calibration import Calibration
+from ..tokens.document import OneOf
+from .corpora import check_views, classifiers, is_exclusive, open_view
+from .labels import check_learnt, used_labels
 from .loading import attach_vectors
-from .notices import announce, warn_of_rare_evaluation, warn_of_unlearnt
-from .settle import example_stats, plan_training, record_policy
-from .state import state_of
+from .notices import announce, warn_of_rare_evaluation
+from .runtime import Runtime
+from .settle import example_stats, plan_training, record_reading
 
 GetExamples = Callable[[], Iterable[Example]]
 _SAMPLE_TOKENS = 32
 
 
-def initialize(nlp: Language, get_examples: GetExamples | None, sgd: Optimizer | None) -> Optimizer:
+def initialize(
+    runtime: Runtime,
+    get_examples: GetExamples | None,
+    sgd: Optimizer | None,
+    *,
+    listed: bool,
+    resuming: bool,
+) -> Optimizer:
     """Stock's `initialize`, with vectors left on disk and a sample in place of the corpus."""
+    nlp, guard = runtime.nlp, runtime.budget.guard
     block = nlp.config["initialize"]
     setting = block["vectors"]
-    vectors = nlp.config.interpolate()["initialize"]["vectors"]
+    config = nlp.config.interpolate()
+    vectors = config["initialize"]["vectors"]
     # Sourced components have loaded theirs already, and stock checks the two against each other.
     on_disk = vectors is not None and not nlp.meta.get("_sourced_vectors_hashes")
 
     # Called when the first component asks for examples. By then `before_init`, the lookups and
     # the tokenizer's own initialisation have had their say in how text is tokenised.
     @cache
-    def prepare() -> GetExamples:
+    def prepare() -> tuple[GetExamples, Sequence[str]]:
         block["vectors"] = setting
         if on_disk:
             attach_vectors(nlp, vectors)
-        return _prepare_blind(nlp) if get_examples is None else _prepare(nlp, get_examples)
+        if get_examples is None:
+            return _prepare_blind(runtime), ()
+        return _prepare(runtime, get_examples, listed=listed, resuming=resuming)
 
-    MONITOR.start()
+    if sys.argv[1:2] == ["train"]:
+        guard.report_at_exit()
     block["vectors"] = None if on_disk else setting
     try:
-        with MONITOR.phase("initialize"):
-            optimizer = Language.initialize(nlp, lambda: prepare()(), sgd=sgd)
-            prepare()
+        with guard.watch("initialize"):
+            optimizer = Language.initialize(nlp, lambda: prepare()[0](), sgd=sgd)
+            _, labels = prepare()
     finally:
         block["vectors"] = setting
+    kept = set(nlp.disabled) - set(config["training"]["frozen_components"])
+    for _, textcat in classifiers(nlp):
+        Calibration.forget(textcat)
+    with _all_enabled(nlp):
+        sourced = (name for name, pipe in classifiers(nlp) if name in kept and is_exclusive(pipe))
+        if any(name not in config["training"]["frozen_components"] for name, _ in classifiers(nlp)):
+            check_learnt(runtime, labels, sourced=next(sourced, None))
     release()
     return optimizer
 
 
-def _prepare_blind(nlp: Language) -> GetExamples:
+def _prepare_blind(runtime: Runtime) -> GetExamples:
     """With no corpus, only the labels that were added can be planned for."""
+    nlp = runtime.nlp
     sample = [Example.from_dict(Doc(nlp.vocab, words=["x", "y", "z"]), {})]
     labels = tuple(label for _, textcat in classifiers(nlp) for label in textcat.labels)
-    plan = plan_training(nlp, replace(example_stats(sample), labels=labels), None)
+    plan = plan_training(runtime, replace(example_stats(sample), labels=labels), None)
     plan.check()
-    state_of(nlp).adopt(plan)
-    record_policy(nlp, sample[0])
+    runtime.adopt(plan)
+    record_reading(nlp, None)
     return lambda: sample
 
 
@@ -79,11 +101,15 @@ def _validated(nlp: Language, examples: Iterable[Example]) -> Iterator[Example]:
         yield example
 
 
-def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
-    state = state_of(nlp)
+def _prepare(
+    runtime: Runtime, get_examples: GetExamples, *, listed: bool, resuming: bool
+) -> tuple[GetExamples, Sequence[str]]:
+    """The examples to show the components, and the labels that the corpus uses."""
+    nlp = runtime.nlp
     config = nlp.config.interpolate()
     training = config["training"]
-    with MONITOR.phase("prepare"):
+    frozen = training["frozen_components"]
+    with runtime.budget.guard.watch("prepare"):
         examples = iter(get_examples())
         first = next(examples, None)
         if first is None:
@@ -94,42 +120,38 @@ def _prepare(nlp: Language, get_examples: GetExamples) -> GetExamples:
             )
         if not isinstance(first, Example):
             # Stock has the right error for this.
-            return get_examples
-        train = first.view if isinstance(first, StoredExample) else None
-        dev = None
+            return get_examples, ()
+        train, dev = view_of(first), None
         if train is not None:
-            check_components(nlp, training["frozen_components"])
+            check_components(nlp, frozen)
             dev = open_view(nlp, "dev", optional=True)
-    stats = (
-        example_stats(_validated(nlp, chain([first], examples))) if train is None else train.stats()
-    )
+    stats = train.stats() if train else example_stats(_validated(nlp, chain([first], examples)))
     with _all_enabled(nlp):
         check_views(nlp, train, dev)
-        record_policy(nlp, first, training["frozen_components"])
-        plan = plan_training(nlp, stats, None if dev is None else dev.stats())
+        record_reading(nlp, train, frozen)
+        plan = plan_training(runtime, stats, None if dev is None else dev.stats(), listed=listed)
         plan.check()
         for view, is_train in ((train, True), (dev, False)):
             if view is not None:
-                longest = view[int(view.lengths.argmax())]
-                plan.check_length(len(longest), longest.place, training=is_train)
-        state.adopt(plan)
-        state.train_stats = stats
-        announce(nlp, plan, training)
-    if train is not None and state.listed:
+                row = int(view.docs[view.store.lengths[view.docs].argmax()])
+                plan.check_length(view.stats().max_length, view.store.place(row), training=is_train)
+        runtime.adopt(plan, stats)
+        announce(runtime.route, plan, training)
+    if train is not None and listed:
         warn_of_rare_evaluation(training, stats.n_examples)
-    for name, textcat in classifiers(nlp):
+    for name, textcat in () if resuming else classifiers(nlp):
         named = config["initialize"]["components"].get(name, {}).get("labels")
-        labels = named if isinstance(named, list) else stats.labels
-        warn_of_unlearnt(name, stats.labels, [*textcat.labels, *labels])
-        if not state.resuming:
-            _fit(textcat.model, train, get_examples, len({*textcat.labels, *labels}))
-    if set(state.layout.others) & set(state.layout.trained(())):
-        return get_examples
-    tokens = first.tokens if isinstance(first, StoredExample) else DocTokens(first.x)
-    doc = make_doc(Excerpt(tokens, [(0, min(len(tokens), _SAMPLE_TOKENS))]), nlp.vocab)
+        labels = [*textcat.labels, *(named if isinstance(named, list) else stats.labels)]
+        fit_corpus(textcat.model, train or get_examples, tuple(dict.fromkeys(labels)))
+    used = used_labels(train) if train else stats.labels
+    documents = ExampleBatch.of([first]).documents
+    length = min(len(first), _SAMPLE_TOKENS)
+    if runtime.route.training().whole or not length:
+        return get_examples, used
+    doc = documents.excerpts([0], [0], [length]).to_doc(0, nlp.vocab)
     doc.cats = dict.fromkeys(stats.labels, 0.0)
     sample = [Example(doc.copy(), doc)]
-    return (lambda: sample) if len(doc) else get_examples
+    return (lambda: sample), used
 
 
 @contextmanager
@@ -145,22 +167,29 @@ def _all_enabled(nlp: Language) -> Iterator[None]:
             nlp.disable_pipe(name)
 
 
-class _ViewTokens(Sequence[Tokens]):
-    def __init__(self, view: View) -> None:
-        self.view = view
-
-    def __len__(self) -> int:
-        return len(self.view)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self.view.tokens(i) for i in range(len(self))[index]]
-        return self.view.tokens(index)
-
-
-def _fit(model: Any, train: View | None, get_examples: GetExamples, n_labels: int) -> None:
+def fit_corpus(model: Model, corpus: View | GetExamples, labels: tuple[str, ...]) -> None:
     """Show the corpus to the layers that gather statistics from it."""
-    for node in model.walk():
-        if "fit_corpus" in node.attrs:
-            docs = _ViewTokens(train) if train else [DocTokens(eg.x) for eg in get_examples()]
-            node.attrs["fit_corpus"](node, docs, n_labels)
+    nodes = [node for node in model.walk() if "fit_corpus" in node.attrs]
+    if not nodes:
+        return
+    if isinstance(corpus, View):
+        documents = corpus.documents
+
+        def select(start: int, stop: int) -> ExampleBatch:
+            return ExampleBatch.stored(corpus, numpy.arange(start, stop))
+    else:
+        examples = ExampleBatch.of(list(corpus()))
+        documents = examples.documents
+
+        def select(start: int, stop: int) -> ExampleBatch:
+            return examples[start:stop]
+
+    for node in nodes:
+        if len(inspect.signature(node.attrs["fit_corpus"]).parameters) == 3:  # Going.
+            node.attrs["fit_corpus"](
+                node, [OneOf(documents, i) for i in range(len(documents))], len(labels)
+            )
+            continue
+        node.attrs["fit_corpus"](
+            node, documents, len(labels), lambda start, stop: select(start, stop).targets(labels)[0]
+        )

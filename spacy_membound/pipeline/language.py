@@ -1,6 +1,6 @@
 """The methods that `bound_memory.v1` gives a pipeline."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -9,26 +9,27 @@ from typing import Any
 from spacy.errors import Errors
 from spacy.language import Language
 from spacy.tokens import Doc
-from spacy.training import Example, validate_examples
+from spacy.training import Example
 from thinc.api import Optimizer
 
-from ..compat.language import default_optimizer, with_components
-from ..corpus.stored_example import StoredExample
-from ..memory.monitor import MONITOR
+from ..compat.language import default_optimizer, is_rehearsing, with_components
+from ..corpus.examples import view_of
 from ..tokens.tokenizer import tokenize_long
 from .bounded_pipes import bounded_pipes
 from .evaluate import evaluate
 from .initialize import initialize
+from .listening import protect_listeners
 from .loading import read_pipeline
+from .runtime import Runtime
 from .saving import save_pipeline
-from .state import State
-from .update import update
+from .stepping import steppers
+from .update import as_batch, update
 
 
 class BoundedLanguage(Language):
     """Goes in front of a pipeline's own class. Each method keeps stock's signature."""
 
-    membound: State
+    membound: Runtime
     unbounded: type[Language]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
@@ -39,20 +40,25 @@ class BoundedLanguage(Language):
         return tokenize_long(self, text) if len(text) > self.max_length else super().make_doc(text)
 
     def __call__(self, text: str | Doc, **options: Any) -> Doc:  # type: ignore[override]
-        return self._staged()(text, **options)
+        return self._with_bounded_pipes()(text, **options)
 
     def pipe(self, texts: Iterable[Any], **options: Any) -> Iterator[Any]:  # type: ignore[override]
-        yield from self._staged().pipe(texts, **options)
+        yield from self._with_bounded_pipes().pipe(texts, **options)
 
     def initialize(
         self,
         get_examples: Callable[[], Iterable[Example]] | None = None,
         *,
         sgd: Optimizer | None = None,
+        listed: bool = True,
+        resuming: bool = False,
     ) -> Optimizer:
+        """`listed`: the training loop will keep a list of the examples. `resuming`: a checkpoint
+        will replace what initialisation learns from the corpus."""
+        listed, resuming = listed and self.membound.listed, resuming or self.membound.resuming
         if get_examples is not None and not callable(get_examples):
             return super().initialize(get_examples, sgd=sgd)
-        return initialize(self, get_examples, sgd)
+        return initialize(self.membound, get_examples, sgd, listed=listed, resuming=resuming)
 
     def update(
         self,
@@ -69,24 +75,49 @@ class BoundedLanguage(Language):
         if _ is not None:
             raise ValueError(Errors.E989)
         losses = {} if losses is None else losses
-        batch, exclude = list(examples), list(exclude)
-        if not batch:
+        batch, exclude = as_batch(examples), list(exclude)
+        if not len(batch):
             return losses
-        validate_examples(batch, "Language.update")
-        new_losses = update(
-            self,
-            batch,
-            drop=drop,
-            component_cfg=component_cfg or {},
-            exclude=exclude,
-            annotates=list(annotates),
-        )
+        with self.membound.budget.guard.watch("train"):
+            new_losses = update(
+                self.membound,
+                batch,
+                drop=drop,
+                component_cfg=component_cfg or {},
+                exclude=exclude,
+                annotates=list(annotates),
+            )
+            self._step(sgd, exclude)
         for name, loss in new_losses.items():
             losses[name] = losses.get(name, 0.0) + loss
-        if sgd is not False:
-            for name, pipe in self.pipeline:
-                if name not in exclude and getattr(pipe, "is_trainable", False):
-                    pipe.finish_update(default_optimizer(self) if sgd is None else sgd)  # type: ignore[attr-defined]
+        return losses
+
+    def rehearse(
+        self,
+        examples: Iterable[Example],
+        *,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+        component_cfg: dict[str, dict[str, Any]] | None = None,
+        exclude: Iterable[str] = (),
+    ) -> dict[str, float]:
+        # Stock collects the gradients with a function that poses as the optimizer, which the
+        # sparse update rules can't take.
+        losses = {} if losses is None else losses
+        copies, exclude = as_batch(examples).copies(), list(exclude)
+        pipes: dict[str, Any] = {
+            name: pipe
+            for name, pipe in self.pipeline
+            if copies and name not in exclude and hasattr(pipe, "rehearse")
+        }
+        with self.membound.budget.guard.watch("train"):
+            for name, pipe in pipes.items():
+                pipe.rehearse(
+                    copies, sgd=None, losses=losses, **(component_cfg or {}).get(name, {})
+                )
+            rehearsed = [name for name, pipe in pipes.items() if is_rehearsing(pipe)]
+            steppers(self.membound, rehearsed)
+            self._step(sgd, set(self.pipe_names) - set(rehearsed))
         return losses
 
     def evaluate(
@@ -100,10 +131,10 @@ class BoundedLanguage(Language):
         examples = iter(examples)
         first = next(examples, None)
         examples = chain([] if first is None else [first], examples)
-        layout = self.membound.layout
+        route = self.membound.route
         self.membound.release()
-        with MONITOR.phase("evaluate"):
-            if layout.routes and (isinstance(first, StoredExample) or not layout.others):
+        with self.membound.budget.guard.watch("evaluate"):
+            if route.classifiers and (not route.others or (first is not None and view_of(first))):
                 scores = evaluate(self, examples, **options)
             else:
                 # Other components' scorers need every annotated Doc at once.
@@ -124,7 +155,8 @@ class BoundedLanguage(Language):
         return super().add_pipe(*args, **options)
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        with MONITOR.phase("save"):
+        guard = self.membound.budget.guard
+        with guard.deferring(), guard.watch("save", background=False):
             save_pipeline(self, Path(path), list(exclude))
 
     def from_disk(
@@ -134,18 +166,31 @@ class BoundedLanguage(Language):
         exclude: Iterable[str] = (),
         overrides: dict[str, Any] | None = None,
     ) -> Language:
-        read_pipeline(self, Path(path), list(exclude), dict(overrides or {}))
+        with self.membound.budget.guard.watch("load", background=False):
+            read_pipeline(self, Path(path), list(exclude), dict(overrides or {}))
         return self
 
-    def _staged(self) -> Language:
-        return with_components(self, self.unbounded, bounded_pipes(self))
+    def _step(self, sgd: Any, exclude: Collection[str]) -> None:
+        for name, pipe in [] if sgd is False else self.pipeline:
+            if name not in exclude and getattr(pipe, "is_trainable", False):
+                pipe.finish_update(default_optimizer(self) if sgd is None else sgd)  # type: ignore[attr-defined]
+
+    def _with_bounded_pipes(self) -> Language:
+        protect_listeners(self.membound)
+        return with_components(self, self.unbounded, bounded_pipes(self.membound))
 
 
-def bound(nlp: Language, settings: dict[str, Any]) -> Language:
+def bound(nlp: Language, settings: dict[str, Any]) -> BoundedLanguage:
     """Make `nlp` a bounded pipeline, in place."""
     if not isinstance(nlp, BoundedLanguage):
         nlp.__class__ = _bounded_class(type(nlp))  # type: ignore[arg-type]
-    nlp.membound = State(nlp, settings)  # type: ignore[attr-defined]
+    nlp.membound = Runtime(nlp, settings)  # type: ignore[attr-defined]
+    return as_bounded(nlp)
+
+
+def as_bounded(nlp: Language) -> BoundedLanguage:
+    """`nlp` itself, from a config that is known to have the callback."""
+    assert isinstance(nlp, BoundedLanguage)
     return nlp
 
 

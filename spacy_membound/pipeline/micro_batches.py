@@ -3,55 +3,59 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 from spacy.language import Language
-from spacy.training import Example
 
+from ..batching import cut
 from ..compat.language import forget_batch, shim_parameters, transient_words
-from ..corpus.stored_example import StoredExample
+from ..corpus.examples import ExampleBatch
 from ..memory.release import OUT_OF_MEMORY
-from .state import state_of
+from ..planning.route import Training
+from .runtime import Runtime
+from .stepping import may_hold_gradient
 
 
 def update_in_micro_batches(
-    nlp: Language,
-    examples: list[Example],
+    runtime: Runtime,
+    batch: ExampleBatch,
+    training: Training,
     *,
-    pending: bool,
+    drop: float,
     component_cfg: dict[str, dict[str, Any]],
-    exclude: Sequence[str],
-    **options: Any,
+    annotates: Sequence[str],
 ) -> dict[str, float]:
-    """Add the batch's gradient to the models. `pending`: they hold an earlier batch's, which a
-    failed attempt must leave as it was."""
-    state = state_of(nlp)
-    layout = state.layout
-    trained = layout.trained(exclude)
-    # Other components may average their gradient over the batch, so it can't be split for them.
-    whole = any(name in layout.others for name in trained)
-    longest = max(examples, key=len)
-    place = longest.place if isinstance(longest, StoredExample) else "A training example"
-    state.plan.check_length(len(longest), place, training=True)
-    pipes = [layout.pipes[name] for name in trained]
-    before = _Snapshot([getattr(pipe, "model", None) for pipe in pipes], copy=pending or whole)
+    """Add the batch's gradient to the models. A failed attempt leaves them as they were."""
+    nlp, route, lengths = runtime.nlp, runtime.route, batch.documents.lengths
+    longest = int(lengths.argmax())
+    runtime.plan.check_length(
+        int(lengths[longest]), batch.place(longest) or "A training example", training=True
+    )
+    pipes = [route.pipes[name] for name in training.trained]
+    before = _Snapshot(
+        [getattr(pipe, "model", None) for pipe in pipes],
+        copy=training.whole or any(map(may_hold_gradient, pipes)),
+    )
 
     def attempt() -> dict[str, float]:
         losses: dict[str, float] = {}
-        for batch in [examples] if whole else split(examples, state.plan.update_tokens):
+        for span in [slice(None)] if training.whole else _cut(lengths, runtime.plan.update_tokens):
             part: dict[str, float] = {}
-            lazy = isinstance(batch[0], StoredExample)
+            examples = batch[span]
             try:
-                with transient_words(nlp) if lazy else nullcontext():
+                with nullcontext() if examples.ordinary else transient_words(nlp):
                     Language.update(
                         nlp,
-                        [eg.copy() if isinstance(eg, StoredExample) else eg for eg in batch],
+                        examples.copies(),
+                        drop=drop,
                         sgd=False,  # type: ignore[arg-type]
                         losses=part,
                         component_cfg=deepcopy(component_cfg),
-                        exclude=exclude,
-                        **options,
+                        exclude=[name for name in route.pipes if name not in training.trained],
+                        annotates=annotates,
                     )
             except OUT_OF_MEMORY:
                 before.restore()
@@ -61,25 +65,18 @@ def update_in_micro_batches(
                     forget_batch(pipe)
             for name, loss in part.items():
                 # A classifier's loss is a mean over the batch, and an encoder's is a sum.
-                share = len(batch) / len(examples) if name in layout.routes else 1
+                share = len(examples) / len(batch) if name in route.classifiers else 1
                 losses[name] = losses.get(name, 0.0) + loss * share
         return losses
 
-    return state.retry(attempt, "training")
+    return runtime.retry(attempt, "training")
 
 
-def split(examples: list[Example], max_tokens: int) -> Iterator[list[Example]]:
-    """Consecutive examples within `max_tokens`. Empty ones always have company, since stock
-    skips a batch that has nothing else."""
-    batch: list[Example] = []
-    n_tokens = 0
-    for example in examples:
-        if n_tokens and len(example) and n_tokens + len(example) > max_tokens:
-            yield batch
-            batch, n_tokens = [], 0
-        batch.append(example)
-        n_tokens += len(example)
-    yield batch
+def _cut(lengths: NDArray[Any], max_tokens: int) -> list[slice]:
+    """Empty examples always have company, since stock skips a batch that has nothing else."""
+    filled = lengths.nonzero()[0]
+    starts = [int(filled[span.start]) for span in cut(lengths[filled], max_tokens)]
+    return [slice(*edges) for edges in pairwise([0, *starts[1:], len(lengths)])]
 
 
 class _Snapshot:

@@ -1,4 +1,4 @@
-"""What training settles from its corpus: the plan, the models' forms and the policy."""
+"""What training settles from its corpus: the plan, the models' forms, and how to read."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,15 +10,20 @@ from spacy.training import Example
 from spacy.util import registry
 
 from ..compat.language import set_model
+from ..corpus.examples import cats_of
 from ..corpus.long_docs import LongDocs
 from ..corpus.roles import reader_block
-from ..corpus.stored_example import StoredExample
+from ..corpus.view import View
+from ..memory.budget import Budget
 from ..messages import say
 from ..models.linear.sizing import choose_form
 from ..planning.plan import Plan, make_plan
 from ..store.stats import CorpusStats
 from .corpora import classifiers
+from .runtime import Runtime
 from .state import state_of
+
+FIELDS_KEY = "membound_fields"
 
 
 def example_stats(examples: Iterable[Example]) -> CorpusStats:
@@ -27,7 +32,7 @@ def example_stats(examples: Iterable[Example]) -> CorpusStats:
     lengths = []
     for example in examples:
         lengths.append(len(example))
-        labels.update(example.cats if isinstance(example, StoredExample) else example.y.cats)
+        labels.update(cats_of(example))
     return CorpusStats(
         n_examples=len(lengths),
         n_docs=len(lengths),
@@ -40,10 +45,24 @@ def example_stats(examples: Iterable[Example]) -> CorpusStats:
     )
 
 
-def plan_training(nlp: Language, train: CorpusStats, dev: CorpusStats | None) -> Plan:
-    """Plan, and settle the forms of the models that leave theirs to the plan."""
-    state = state_of(nlp)
-    plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
+def plan_training(
+    runtime: Runtime,
+    train: CorpusStats,
+    dev: CorpusStats | None,
+    *,
+    listed: bool | None = None,
+    budget: Budget | None = None,
+) -> Plan:
+    """Plan, and settle the forms of the models that leave theirs to the plan. `listed`:
+    the training loop keeps a list of the examples. `budget` replaces the pipeline's own."""
+    runtime = state_of(runtime)
+    nlp = runtime.nlp
+    listed = runtime.listed if listed is None else listed
+
+    def make() -> Plan:
+        return make_plan(nlp, budget or runtime.budget, train=train, dev=dev, listed=listed)
+
+    plan = make()
     components = nlp.config.interpolate()["components"]
     for name, textcat in classifiers(nlp):
         if textcat.labels or "model" not in components[name]:
@@ -57,7 +76,7 @@ def plan_training(nlp: Language, train: CorpusStats, dev: CorpusStats | None) ->
                     f"allow {_describe(best)}, which is usually more accurate."
                 )
             set_model(nlp, name, registry.resolve({"model": {**block, **chosen}})["model"], chosen)
-            plan = make_plan(nlp, state.budget, train=train, dev=dev, listed=state.listed)
+            plan = make()
     return plan
 
 
@@ -65,13 +84,16 @@ def _describe(settings: dict[str, int]) -> str:
     return " and ".join(f"{name} = {value}" for name, value in settings.items())
 
 
-def record_policy(nlp: Language, first: Example, exclude: Sequence[str] = ()) -> None:
-    """Have the classifiers that are being trained predict the way their examples are cut."""
+def record_reading(nlp: Language, view: View | None, exclude: Sequence[str] = ()) -> None:
+    """Have the classifiers that are being trained read new documents as they do their examples:
+    from the same fields, and cut in the same way."""
     block = reader_block(nlp.config.interpolate(), "train")
     for name, textcat in classifiers(nlp):
         if name in exclude:
             continue
-        if isinstance(first, StoredExample):
-            first.view.policy.record(textcat)
+        if view is not None:
+            view.policy.record(textcat)
+            if fields := view.store.faults.fields:
+                textcat.cfg[FIELDS_KEY] = dict(fields)
         elif block:
             LongDocs.from_block(block).record(textcat)

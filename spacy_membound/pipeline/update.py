@@ -1,60 +1,35 @@
 """One update: the whole batch's gradient, computed in pieces that fit."""
 
+import math
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from contextlib import ExitStack
 from typing import Any
 
 import numpy
-from spacy.language import Language
 from spacy.pipeline import TextCategorizer
-from spacy.training import Example
-from thinc.api import Optimizer
+from spacy.training import Example, validate_examples
 
-from ..compat.language import example_targets
-from ..corpus.long_docs import WHOLE
-from ..corpus.stored_example import StoredExample
-from ..optim.adam import finish_update
+from ..compat.language import transient_words, validate_cats
+from ..corpus.examples import ExampleBatch
+from ..corpus.long_docs import WHOLE, LongDocs
+from ..errors import DivergedError
 from ..optim.gradients import Gradients
-from ..tokens.docs import make_doc
-from ..tokens.document import DocTokens, Tokens
+from ..planning.route import Training
+from ..tokens.docs import DocDocuments
+from .docs import annotate, to_docs
+from .labels import check_batch
 from .micro_batches import update_in_micro_batches
-from .settle import example_stats, plan_training, record_policy
+from .runtime import Runtime
+from .settle import example_stats, plan_training, record_reading
 from .state import state_of
+from .stepping import steppers
 
-
-class Stepper:
-    """Stands in for a component's `finish_update`, which the training loop calls directly."""
-
-    def __init__(self, pipe: Any, threads: int) -> None:
-        self.pipe = pipe
-        self.threads = threads
-        self.steps = 0
-        # Whether the model holds a gradient that no step has used yet.
-        self.pending = False
-
-    def __call__(self, sgd: Optimizer) -> None:
-        finish_update(self.pipe.model, sgd, threads=self.threads)
-        self.steps += 1
-        self.pending = False
-
-
-def steppers(nlp: Language, names: Iterable[str]) -> list[Stepper]:
-    """Those of the named components, attached on first use."""
-    state = state_of(nlp)
-    layout = state.layout
-    found = []
-    for name in names:
-        pipe = layout.pipes[name]
-        if name not in layout.others and hasattr(pipe, "__dict__"):
-            if "finish_update" not in vars(pipe):
-                pipe.finish_update = Stepper(pipe, state.plan.settings.threads)
-            found.append(pipe.finish_update)
-    return found
+__all__ = ["compute_gradients", "draw_seed", "steppers", "update"]
 
 
 def update(
-    nlp: Language,
-    examples: list[Example],
+    runtime: Runtime,
+    batch: ExampleBatch,
     *,
     drop: float,
     component_cfg: dict[str, dict[str, Any]],
@@ -62,61 +37,61 @@ def update(
     annotates: Sequence[str],
 ) -> dict[str, float]:
     """Add the batch's gradient to the models, and return its losses."""
-    state = state_of(nlp)
-    if state.train_stats is None:
+    if runtime.train_stats is None:
         # Loaded, or initialised without a corpus.
-        first = examples[0]
-        stats = first.view.stats() if isinstance(first, StoredExample) else example_stats(examples)
-        plan = plan_training(nlp, stats, None)
+        stats = example_stats(batch) if batch.view is None else batch.view.stats()
+        plan = plan_training(runtime, stats, None)
         plan.check()
-        state.adopt(plan)
-        state.train_stats = stats
-        record_policy(nlp, first, exclude)
-    layout = state.layout
-    examples = _cut(nlp, examples, exclude)
-    stepping = steppers(nlp, layout.trained(exclude))
-    if any(component_cfg.values()) or layout.obstacle(exclude, annotates):
+        runtime.adopt(plan, stats)
+        record_reading(runtime.nlp, batch.view, exclude)
+    training = runtime.route.training(exclude, annotates, component_cfg)
+    check_batch(runtime, batch, training.trained)
+    batch = _cut(runtime, batch, training)
+    if training.obstacle:
         losses = update_in_micro_batches(
-            nlp,
-            examples,
-            pending=any(stepper.pending for stepper in stepping),
-            drop=drop,
-            component_cfg=component_cfg,
-            exclude=exclude,
-            annotates=annotates,
+            runtime, batch, training, drop=drop, component_cfg=component_cfg, annotates=annotates
         )
+        check_losses(losses)
     else:
-        gradients, losses = compute_gradients(
-            nlp, examples, drop=drop, seed=draw_seed(), keys=range(len(examples)), exclude=exclude
-        )
+        gradients, losses = _compute(runtime, batch, training, drop, draw_seed(), range(len(batch)))
         gradients.commit()
-    for stepper in stepping:
-        stepper.pending = True
-    # Stock's loop tells no one when an epoch ends, so count one out.
-    state.examples_since_release += len(examples)
-    if state.examples_since_release >= max(state.train_stats.n_examples, 100):
-        state.release()
-    return losses
+    steppers(runtime, training.trained)
+    runtime.count_examples(len(batch))
+    # Stock's loggers expect a loss of every component that isn't frozen.
+    return {name: 0.0 for name in runtime.route.idle if name not in exclude} | losses
 
 
-def _cut(nlp: Language, examples: list[Example], exclude: Sequence[str]) -> list[Example]:
+def check_losses(losses: dict[str, float]) -> None:
+    for name, loss in losses.items():
+        if not math.isfinite(loss):
+            raise DivergedError(
+                f'Training has diverged: the loss of "{name}" is {loss}.',
+                "Lower training.optimizer.learn_rate, to a tenth for instance, and train again.",
+            )
+
+
+def _cut(runtime: Runtime, batch: ExampleBatch, training: Training) -> ExampleBatch:
     """Ordinary examples, truncated or windowed as the reader's are."""
-    state = state_of(nlp)
-    layout = state.layout
-    if isinstance(examples[0], StoredExample):
+    if len(batch.ordinary) < len(batch) or training.whole:
+        return batch
+    route = runtime.route
+    settings = {LongDocs.of(route.pipes[n]) for n in training.trained if n in route.classifiers}
+    if len(settings) != 1 or WHOLE in settings:
+        return batch
+    [long_docs] = settings
+    owners = numpy.arange(len(batch)).repeat(long_docs.count_pieces(batch.documents.lengths))
+    docs = to_docs(runtime, long_docs.split(batch.documents))
+    for doc, owner in zip(docs, owners.tolist()):
+        doc.cats = batch.cats(owner)
+    return ExampleBatch.of([Example(doc, doc) for doc in docs])
+
+
+def as_batch(examples: Iterable[Example]) -> ExampleBatch:
+    if isinstance(examples, ExampleBatch):
         return examples
-    trained = layout.trained(exclude)
-    policies = {state.policy(name) for name in trained if name in layout.routes}
-    if len(policies) != 1 or WHOLE in policies or set(trained) & set(layout.others):
-        return examples
-    [policy] = policies
-    pieces = []
-    for example in examples:
-        for tokens in policy.pieces(DocTokens(example.x)):
-            doc = make_doc(tokens, nlp.vocab)
-            doc.cats = example.y.cats
-            pieces.append(Example(doc, doc))
-    return pieces
+    listed = list(examples)
+    validate_examples(listed, "Language.update")
+    return ExampleBatch.of(listed)
 
 
 def draw_seed() -> int:
@@ -125,13 +100,14 @@ def draw_seed() -> int:
 
 
 def compute_gradients(
-    nlp: Language,
-    examples: Sequence[Example],
+    runtime: Runtime,
+    examples: Iterable[Example],
     *,
     drop: float,
     seed: int,
     keys: Sequence[int],
     exclude: Sequence[str],
+    annotates: Sequence[str] = (),
 ) -> tuple[Gradients, dict[str, float]]:
     """The engine's gradient for `examples`, not yet added to the models, and their losses.
 
@@ -139,52 +115,75 @@ def compute_gradients(
     batch's parts add up to the whole batch's. A classifier's loss is a mean over `examples`,
     and an encoder's a sum, as in stock spaCy.
     """
-    state = state_of(nlp)
-    layout = state.layout
-    trained = layout.trained(exclude)
+    runtime = state_of(runtime)
+    training = runtime.route.training(exclude, annotates)
+    return _compute(runtime, as_batch(examples), training, drop, seed, keys)
 
-    def attempt() -> tuple[Gradients, dict[str, float]]:
-        gradients = Gradients()
-        losses = dict.fromkeys(trained, 0.0)
-        for name, route in layout.routes.items():
-            if name not in trained:
-                continue
-            assert route.engine is not None
-            loss = _Loss(layout.pipes[name], examples)
-            stored = layout.reads_store(name)
-            encoder_loss = route.engine.backprop(
-                [_tokens(eg, stored=stored) for eg in examples],
+
+def _compute(
+    runtime: Runtime,
+    batch: ExampleBatch,
+    training: Training,
+    drop: float,
+    seed: int,
+    keys: Sequence[int],
+) -> tuple[Gradients, dict[str, float]]:
+    route, trained = runtime.route, training.trained
+
+    def backprop(name: str, gradients: Gradients, losses: dict[str, float]) -> None:
+        way, documents = route.classifiers[name], batch.documents
+        assert way.engine is not None
+        loss = _Loss(route.pipes[name], batch)
+        annotators = training.annotators and [
+            n for n in route.needed(name) if n in training.annotators
+        ]
+        with ExitStack() as stack:
+            if annotators or not route.reads_store(name):
+                if not batch.ordinary:
+                    stack.enter_context(transient_words(runtime.nlp))
+                documents = DocDocuments(annotate(runtime, annotators, to_docs(runtime, documents)))
+            encoder_loss = way.engine.backprop(
+                documents,
                 loss,
-                settings=state.plan.settings,
+                settings=runtime.plan.settings,
                 dropout=drop,
                 seed=seed,
                 keys=keys,
                 gradients=gradients,
-                train_encoder=route.encoder is None or route.encoder in trained,
+                train_encoder=way.encoder is None or way.encoder in trained,
             )
-            losses[name] = loss.mean()
-            if route.encoder in losses:
-                losses[route.encoder] += float(encoder_loss)
+        losses[name] = loss.mean()
+        if way.encoder in losses:
+            losses[way.encoder] += float(encoder_loss)
+
+    def attempt() -> tuple[Gradients, dict[str, float]]:
+        gradients, losses = Gradients(), dict.fromkeys(trained, 0.0)
+        try:
+            for name in trained:
+                if name in route.classifiers:
+                    backprop(name, gradients, losses)
+            check_losses(losses)
+        except BaseException:
+            gradients.discard()
+            raise
         return gradients, losses
 
-    return state.retry(attempt, "training")
-
-
-def _tokens(example: Example, *, stored: bool) -> Tokens:
-    return example.tokens if stored and isinstance(example, StoredExample) else DocTokens(example.x)
+    return runtime.retry(attempt, "training")
 
 
 class _Loss:
     """Stock's loss, taken a few documents at a time."""
 
-    def __init__(self, textcat: TextCategorizer, examples: Sequence[Example]) -> None:
+    def __init__(self, textcat: TextCategorizer, batch: ExampleBatch) -> None:
+        if batch.ordinary:
+            validate_cats(textcat, batch.ordinary)
         self.textcat = textcat
-        self.examples = examples
+        self.batch = batch
         self.squares: Any = 0.0
 
     def __call__(self, start: int, scores: Any) -> Any:
-        truths, known = _targets(self.textcat, self.examples[start : start + len(scores)])
-        ops = self.textcat.model.ops
+        truths, known = self.batch[start : start + len(scores)].targets(self.textcat.labels)
+        ops: Any = self.textcat.model.ops
         d_scores = scores - ops.asarray(truths)
         if self.textcat.support_missing_values:
             d_scores *= ops.asarray(known)
@@ -192,15 +191,4 @@ class _Loss:
         return d_scores
 
     def mean(self) -> float:
-        return float(self.squares) / (len(self.examples) * len(self.textcat.cfg["labels"]))
-
-
-def _targets(textcat: TextCategorizer, examples: Sequence[Example]) -> tuple[Any, Any]:
-    runs = [list(run) for _, run in groupby(examples, lambda eg: id(getattr(eg, "view", None)))]
-    first = examples[0]
-    if len(runs) == 1 and isinstance(first, StoredExample):
-        rows = first.view.rows[[eg.index for eg in runs[0]]]  # type: ignore[attr-defined]
-        return first.view.store.targets(rows, textcat.labels)
-    return example_targets(
-        textcat, [eg.copy() if isinstance(eg, StoredExample) else eg for eg in examples]
-    )
+        return float(self.squares) / (len(self.batch) * len(self.textcat.cfg["labels"]))

@@ -9,8 +9,8 @@ from spacy.language import Language
 from spacy.pipeline import AttributeRuler, MultiLabel_TextCategorizer, TextCategorizer
 
 from ..compat.language import attributes_read
-from ..corpus.roles import is_classifier_part
-from ..engine.routing import TiledEncoder, route, tiled_encoder
+from ..corpus.roles import is_classifier_part, outputs
+from ..engine.routing import TiledEncoder, compile_classifier, tiled_encoder
 from ..tokens.words import STORED_ATTRS
 
 # A subclass may have a loss or a prediction of its own, which the engine would pass over.
@@ -55,7 +55,7 @@ class Route:
         self.signature = signature(nlp)
         self.pipes: dict[str, Any] = dict(nlp.pipeline)
         self.classifiers = {
-            name: route(nlp, name)
+            name: compile_classifier(nlp, name)
             for name, pipe in self.pipes.items()
             if isinstance(pipe, TextCategorizer)
         }
@@ -75,6 +75,7 @@ class Route:
             for name in self.encoders
             if is_spacys(self.pipes[name]) and not self.listeners(name)
         ]
+        self.transformers = [n for n in self.encoders if "doc._.trf_data" in outputs(nlp, n)]
         self._tiled = {name: tiled_encoder(nlp, name) for name in self.encoders}
         self._retokenizers = [name for name in self.others if nlp.get_pipe_meta(name).retokenizes]
 

@@ -6,7 +6,7 @@ import spacy
 
 from spacy_membound import BudgetError
 from spacy_membound.corpus.reader import create_corpus
-from spacy_membound.tokens.document import DocTokens
+from spacy_membound.tokens.docs import DocDocuments
 from tests.helpers import make_records, parameters, write_docbin
 
 from .twins import (
@@ -41,7 +41,7 @@ def test_gradients_and_losses_equal_stocks(tmp_path, data, path, multilabel, laz
     if multilabel:
         data = write_docbin(tmp_path / "data.spacy", spacy.blank("en"), multilabel_records(12))
     ours, stock = make_twins(data, **path, **(MULTILABEL if multilabel else {}))
-    assert (ours.membound.layout.obstacle([], []) is None) == (not path)
+    assert (ours.membound.route.training().obstacle is None) == (not path)
     use_small_pieces(ours)
     examples = create_corpus(data)(ours) if lazy else stock_examples(ours, data)
     losses = ours.update(examples, sgd=False)
@@ -97,7 +97,7 @@ def test_the_engine_recovers_from_failed_allocations_to_the_bit(data, monkeypatc
 
     calm, troubled = make_twins(data)[0], make_twins(data)[0]
     expected = two_updates(calm, data, 0.2)
-    target = (DocTokens, "read") if where == "forward" else (Gradients, "add_rows")
+    target = (DocDocuments, "read_ranges") if where == "forward" else (Gradients, "add_rows")
     calls = fail_at(monkeypatch, *target, calls={2, 3})
     assert two_updates(troubled, data, 0.2) == expected
     assert len(calls) > 3
@@ -121,13 +121,13 @@ def test_evaluation_recovers_from_failed_allocations(data, monkeypatch):
     ours, _ = make_twins(data)
     examples = stock_examples(ours, data)
     expected = ours.evaluate(examples)
-    calls = fail_at(monkeypatch, DocTokens, "read", calls={3, 9})
+    calls = fail_at(monkeypatch, DocDocuments, "read_ranges", calls={3, 9})
     assert {**ours.evaluate(examples), "speed": 0} == {**expected, "speed": 0}
     assert len(calls) > 9
 
 
 def test_memory_that_never_comes_is_a_clear_error(data, monkeypatch):
     ours, _ = make_twins(data)
-    fail_at(monkeypatch, DocTokens, "read", calls=range(10_000))
+    fail_at(monkeypatch, DocDocuments, "read_ranges", calls=range(10_000))
     with pytest.raises(BudgetError, match="even in the smallest pieces"):
         ours.update(stock_examples(ours, data))

@@ -1,0 +1,93 @@
+"""A classifier's own scores for documents of any length, pooled over their windows."""
+
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, TypeVar
+
+import numpy
+from numpy.typing import NDArray
+from spacy.tokens import Doc
+from thinc.util import to_numpy
+
+from ..batching import batched
+from ..compat.language import transient_words
+from ..corpus.long_docs import LongDocs
+from ..tokens.docs import DocDocuments
+from ..tokens.documents import Documents
+from .corpora import is_exclusive
+from .docs import annotate, check_lengths, to_docs
+from .runtime import Runtime
+from .state import state_of
+
+Scores = NDArray[numpy.float32]
+Item = TypeVar("Item", bound=Sized)
+# A chunk of short documents is limited by its scores and its objects, not by its tokens.
+_MAX_CELLS = 1 << 19
+_MAX_DOCS = 1024
+
+
+def chunk_docs(runtime: Runtime) -> int:
+    """The most documents to score at once."""
+    route = runtime.route
+    n_labels = sum(len(route.pipes[name].labels) for name in route.classifiers)
+    return min(_MAX_DOCS, max(_MAX_CELLS // max(n_labels, 1), 1))
+
+
+def chunks(
+    runtime: Runtime, items: Iterable[Item], max_items: int = _MAX_DOCS
+) -> Iterator[list[Item]]:
+    """Consecutive documents, as many at a time as the plan allows."""
+    runtime = state_of(runtime)
+    sizes = iter(lambda: runtime.plan.predict_tokens, None)
+    return batched(items, sizes, max_items=min(max_items, chunk_docs(runtime)))
+
+
+def score_pieces(runtime: Runtime, name: str, documents: Documents, long_docs: LongDocs) -> Scores:
+    """(documents, labels), before any calibration."""
+    textcat = runtime.route.pipes[name]
+    if not len(documents):
+        return numpy.zeros((0, len(textcat.labels)), dtype=numpy.float32)
+    counts = long_docs.count_pieces(documents.lengths)
+
+    def attempt() -> Scores:
+        groups = long_docs.split(documents).groups(runtime.plan.predict_tokens, chunk_docs(runtime))
+        scores = numpy.concatenate([_score(runtime, name, pieces) for _, pieces in groups])
+        return long_docs.combine(scores, counts, exclusive=is_exclusive(textcat))
+
+    return runtime.retry(attempt, "predicting")
+
+
+def score_docs(runtime: Runtime, name: str, docs: list[Doc], *, encoded: bool) -> Scores:
+    """For whole `Doc`s that the components before the classifier have seen. `encoded`: so has
+    its encoder, and stock's own prediction reads that output."""
+    route = runtime.route
+    engine, textcat = route.classifiers[name].engine, route.pipes[name]
+    if engine is not None and not encoded:
+        return to_numpy(engine.predict(DocDocuments(docs), runtime.plan.settings))
+    check_lengths(runtime, docs)
+    company = []
+    if not any(len(doc) for doc in docs):
+        # Stock gives an empty text zeros when it is alone, and the model's scores in company.
+        company = annotate(runtime, _before(runtime, name), [Doc(textcat.vocab, words=["."])])
+    scores: Any = textcat.predict([*docs, *company])
+    return to_numpy(scores[: len(docs)]).astype(numpy.float32, copy=False)
+
+
+def _score(runtime: Runtime, name: str, pieces: Documents) -> Scores:
+    route = runtime.route
+    engine = route.classifiers[name].engine
+    if engine is not None and route.reads_store(name):
+        return to_numpy(engine.predict(pieces, runtime.plan.settings))
+    names = [
+        other for other in _before(runtime, name) if not (engine and other in route.upstream(name))
+    ]
+    with transient_words(runtime.nlp):
+        docs = annotate(runtime, names, to_docs(runtime, pieces))
+        return score_docs(runtime, name, docs, encoded=engine is None)
+
+
+def _before(runtime: Runtime, name: str) -> list[str]:
+    """What must see a `Doc` before the classifier does."""
+    route = runtime.route
+    wanted = {*route.needed(name), *route.upstream(name)} - route.classifiers.keys()
+    names = list(route.pipes)
+    return [other for other in names[: names.index(name)] if other in wanted]

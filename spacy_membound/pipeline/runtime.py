@@ -1,0 +1,137 @@
+"""`nlp.membound`: a bounded pipeline's budget, route and plan."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, TypeVar
+
+from spacy.language import Language
+
+from ..corpus.batchers import PLANNED_TOKENS
+from ..corpus.view import View
+from ..errors import BudgetError
+from ..memory.budget import Budget
+from ..memory.release import OUT_OF_MEMORY, release
+from ..messages import warn
+from ..optim.buffers import free_buffers
+from ..planning.plan import Plan, make_plan
+from ..planning.route import Route, signature
+from ..store.stats import CorpusStats
+from ..units import format_bytes
+from .budget_block import callback_block
+
+T = TypeVar("T")
+
+
+class Runtime:
+    """The budget and the plan are worked out on first use, because the config isn't
+    complete yet when the callback runs."""
+
+    def __init__(self, nlp: Language, settings: dict[str, Any]) -> None:
+        self.nlp = nlp
+        self.settings = settings
+        # Whether the training loop keeps a list of the examples.
+        self.listed = True
+        # Whether a checkpoint will replace what initialisation learns from the corpus.
+        self.resuming = False
+        self.train_stats: CorpusStats | None = None
+        # The last evaluation's scores, with its confusion matrix.
+        self.evaluation: dict[str, Any] = {}
+        self._examples_since_release = 0
+        # The labels that training data has had and no classifier learns. Each is named once.
+        self.unlearnt: set[Any] = set()
+        self.checked_view: View | None = None
+        self._route: Route | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process has other limits, so it makes its own plan.
+        return Runtime, (self.nlp, self.settings)
+
+    @cached_property
+    def budget(self) -> Budget:
+        settings = self.settings
+        if any("${" in str(value) for value in settings.values()):
+            block = callback_block(self.nlp.config.interpolate()) or {}
+            settings = {key: block.get(key, value) for key, value in settings.items()}
+        budget = Budget.resolve(**settings)
+        budget.guard.relieve = self._relieve
+        return budget
+
+    @cached_property
+    def plan(self) -> Plan:
+        """For prediction, unless training has adopted another."""
+        return self.adopt(make_plan(self.nlp, self.budget, train=None))
+
+    @property
+    def route(self) -> Route:
+        if self._route is None or self._route.signature != signature(self.nlp):
+            self._route = Route(self.nlp)
+        return self._route
+
+    @property
+    def layout(self) -> Any:
+        from .layout import Layout
+
+        return Layout(self.route)
+
+    def adopt(self, plan: Plan, train_stats: CorpusStats | None = None) -> Plan:
+        self.plan = plan
+        self.train_stats = train_stats or self.train_stats
+        vocab = self.nlp.vocab
+        vocab.cfg[PLANNED_TOKENS] = plan.batch_tokens  # type: ignore[attr-defined]
+        if hasattr(vocab.vectors, "cache_bytes"):
+            vocab.vectors.cache_bytes = plan.vector_cache_bytes
+        return plan
+
+    def forget(self) -> None:
+        """Route and plan afresh: the pipeline has other components or layers now."""
+        self._route = self.train_stats = None
+        vars(self).pop("plan", None)
+
+    def release(self) -> None:
+        """Give back all working memory: the engine's buffers, then the pools beneath them."""
+        self._examples_since_release = 0
+        free_buffers()
+        release()
+
+    def count_examples(self, n_examples: int) -> None:
+        """Release after each epoch. Stock's loop tells no one when one ends, so count it out."""
+        self._examples_since_release += n_examples
+        if self.train_stats and self._examples_since_release >= max(
+            self.train_stats.n_examples, 100
+        ):
+            self.release()
+
+    def predicting(self) -> AbstractContextManager[None]:
+        """Guard a prediction. It starts no thread: the process may be somebody's server."""
+        return self.budget.guard.watch("predict", background=False)
+
+    def retry(self, work: Callable[[], T], doing: str) -> T:
+        """Call `work` until it has enough memory, with a smaller plan each time. It must read
+        `self.plan` afresh, and leave nothing behind when it fails."""
+        failures = 0
+        while True:
+            try:
+                return work()
+            except OUT_OF_MEMORY:
+                failures += 1
+            # Out here the traceback is gone, and with it the failed attempt's arrays.
+            self.release()
+            if failures > 1 and not self._replace_plan(self.plan.smaller()):
+                raise BudgetError(
+                    f"Ran out of memory while {doing}, even in the smallest pieces.",
+                    "The machine has less to give than max_memory "
+                    f"({format_bytes(self.budget.max_memory)}) assumes. "
+                    "Stop other programs, or use a smaller model.",
+                )
+            how = "in smaller pieces" if failures > 1 else "after releasing what was cached"
+            warn(f"Ran out of memory while {doing}. Trying again {how}.")
+
+    def _relieve(self, n_bytes: int) -> bool:
+        free_buffers()
+        return "plan" in vars(self) and self._replace_plan(self.plan.leaner(n_bytes))
+
+    def _replace_plan(self, plan: Plan | None) -> bool:
+        if plan is not None:
+            self.adopt(plan)
+        return plan is not None
