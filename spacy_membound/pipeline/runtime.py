@@ -60,7 +60,7 @@ class Runtime:
     @cached_property
     def plan(self) -> Plan:
         """For prediction, unless training has adopted another."""
-        return self.adopt(make_plan(self.nlp, self.budget, train=None))
+        return self.adopt(make_plan(self.nlp, self.budget, route=self.route, train=None))
 
     @property
     def route(self) -> Route:

@@ -60,7 +60,9 @@ def plan_training(
     listed = runtime.listed if listed is None else listed
 
     def make() -> Plan:
-        return make_plan(nlp, budget or runtime.budget, train=train, dev=dev, listed=listed)
+        return make_plan(
+            nlp, budget or runtime.budget, route=runtime.route, train=train, dev=dev, listed=listed
+        )
 
     plan = make()
     components = nlp.config.interpolate()["components"]
