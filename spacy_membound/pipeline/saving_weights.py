@@ -5,7 +5,7 @@ The bytes are those of `Model.to_bytes`, which holds several copies of all the w
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -15,8 +15,16 @@ import srsly
 from spacy.language import Language
 from spacy.pipeline import TrainablePipe
 from srsly.msgpack import Packer, Unpacker
-from thinc.api import Model
+from thinc.api import Model, Shim
 
+from ..compat.transformers import (
+    describe_model,
+    describe_shim,
+    has_weights,
+    is_transformer_pipe,
+    is_transformer_shim,
+    rebuild_shim,
+)
 from ..errors import ConfigError
 from ..sparse_files import count_filled_bytes, read_raw, write_raw
 from ..vectors.files import reading
@@ -33,45 +41,77 @@ def plain_components(nlp: Language, exclude: list[str]) -> dict[str, TrainablePi
         for name, component in nlp.components
         if name not in exclude
         and isinstance(component, TrainablePipe)
-        and type(component).to_disk is TrainablePipe.to_disk
-        and type(component).from_disk is TrainablePipe.from_disk
+        and (is_transformer_pipe(component) or _saves_as_usual(type(component)))
         and isinstance(component.model, Model)
     }
 
 
+def _saves_as_usual(cls: type[TrainablePipe]) -> bool:
+    return cls.to_disk is TrainablePipe.to_disk and cls.from_disk is TrainablePipe.from_disk
+
+
 def write_model(model: Model, path: Path) -> None:
     """`model.to_disk(path)`. Blocks of zeros become holes in the file."""
-    message = model.to_dict()
+    message = describe_model(model)
     packer = Packer()
     with path.open("wb") as file:
         file.write(packer.pack_map_header(len(message)))
         for key, value in message.items():
             file.write(srsly.msgpack_dumps(key))
-            if key != "params":
+            if key not in ("params", "shims"):
                 file.write(srsly.msgpack_dumps(value))
                 continue
             file.write(packer.pack_array_header(len(value)))
-            for params in value:
-                file.write(packer.pack_map_header(len(params)))
-                for name, array in params.items():
+            for own in value:
+                if key == "shims":
+                    file.write(packer.pack_array_header(len(own)))
+                    for shim in own:
+                        _write_shim(file, shim)
+                    continue
+                file.write(packer.pack_map_header(len(own)))
+                for name, array in own.items():
                     file.write(srsly.msgpack_dumps(name))
                     _write_array(file, array)
+
+
+def _write_shim(file: BinaryIO, shim: Shim) -> None:
+    if not (is_transformer_shim(shim) and has_weights(shim)):
+        file.write(srsly.msgpack_dumps(shim.to_bytes()))
+        return
+    from .transformer_weights import PackedWeights
+
+    weights, message = PackedWeights(shim), describe_shim(shim)
+    before, after = [Packer().pack_map_header(len(message))], []
+    parts = before
+    for key, value in message.items():
+        parts.append(srsly.msgpack_dumps(key))
+        if key == "state":
+            parts.append(_binary_header(weights.size, "The transformer", "Use a smaller model."))
+            parts = after
+        else:
+            parts.append(srsly.msgpack_dumps(value))
+    size = sum(map(len, before + after)) + weights.size
+    file.writelines([_binary_header(size, "The transformer", "Use a smaller model."), *before])
+    weights.write(file)
+    file.writelines(after)
+
+
+def _binary_header(size: int, what: str, remedy: str) -> bytes:
+    for marker, width in _BINARY_HEADERS.items():
+        if size < 256**width:
+            return bytes([marker]) + size.to_bytes(width, "big")
+    raise ConfigError(f"{what} is over 4 GiB, more than spaCy's format can hold.", remedy)
 
 
 def _write_array(file: BinaryIO, array: Any) -> None:
     if array is None:
         file.write(_NIL)
         return
-    if array.nbytes >= 1 << 32:
-        raise ConfigError(
-            f"A table of shape {array.shape} is over 4 GiB, more than spaCy's format can hold.",
-            "Use a smaller table, such as a bag of words with a lower `length`.",
-        )
     dtype = array.dtype.newbyteorder("<")
     fields = {b"nd": True, b"type": dtype.str, b"kind": b"", b"shape": array.shape, b"data": None}
     file.write(srsly.msgpack_dumps(fields).removesuffix(_NIL))
-    marker, width = next(item for item in _BINARY_HEADERS.items() if array.nbytes < 256 ** item[1])
-    file.write(bytes([marker]) + array.nbytes.to_bytes(width, "big"))
+    remedy = "Use a smaller table, such as a bag of words with a lower `length`."
+    file.write(_binary_header(array.nbytes, f"A table of shape {array.shape}", remedy))
     write_raw(file, array.astype(dtype, copy=False))
 
 
@@ -91,6 +131,7 @@ def read_model(model: Model, path: Path) -> None:
     with reading(path), path.open("rb") as file:
         message = _Outline(file).read()
     stored, message["params"] = message["params"], [{} for _ in message["params"]]
+    shims, message["shims"] = message["shims"], [[] for _ in message["shims"]]
     try:
         model.from_dict(message)
     except (ValueError, AttributeError) as error:
@@ -99,11 +140,26 @@ def read_model(model: Model, path: Path) -> None:
             "Use the config.cfg that the pipeline was saved with.",
         ) from error
     with reading(path), path.open("rb") as file:
-        for node, params in zip(model.walk(), stored):
+        for node, params, places in zip(model.walk(), stored, shims):
+            for shim, place in zip(node.shims, places, strict=True):
+                _read_shim(file, shim, *place)
             for name, array in params.items():
                 if node.has_param(name):
                     node.set_param(name, node.ops.alloc1f(0))
                 node.set_param(name, array and cast(Any, node.ops.asarray(array.read(file))))
+
+
+def _read_shim(file: BinaryIO, shim: Shim, offset: int, size: int) -> None:
+    if is_transformer_shim(shim):
+        from .transformer_weights import is_packed, read_weights
+
+        message = _Outline(file, offset).read_shim()
+        if message["state"] and is_packed(file, message["state"][0]):
+            rebuild_shim(shim, message)
+            read_weights(file, shim, *message["state"])
+            return
+    file.seek(offset)
+    shim.from_bytes(file.read(size))
 
 
 def count_weight_bytes(path: Path) -> int:
@@ -115,19 +171,33 @@ def count_weight_bytes(path: Path) -> int:
 class _Outline:
     """Reads a model's file, noting where each parameter is instead of loading it."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, offset: int = 0) -> None:
         self._file = file
         self._size = os.fstat(file.fileno()).st_size
-        self._move_to(0)
+        self._move_to(offset)
 
     def read(self) -> dict[str, Any]:
-        message = {
-            key: self._read_params() if key == "params" else self._unpacker.unpack()
-            for key in self._keys()
-        }
+        message = self._read_map(params=self._read_params, shims=self._skip_shims)
         if message.keys() != {"nodes", "attrs", "params", "shims"}:
             raise ValueError("it is not a thinc model")
         return message
+
+    def read_shim(self) -> dict[str, Any]:
+        """A transformer's message, with the place and size of its weights, if it has any."""
+        return self._read_map(state=self._skip_state)
+
+    def _read_map(self, **readers: Callable[[], Any]) -> dict[str, Any]:
+        return {key: readers.get(key, self._unpacker.unpack)() for key in self._keys()}
+
+    def _skip_shims(self) -> list[list[tuple[int, int]]]:
+        return [
+            [self._skip_binary() for _ in range(self._unpacker.read_array_header())]
+            for _ in range(self._unpacker.read_array_header())
+        ]
+
+    def _skip_state(self) -> Any:
+        is_binary = self._peek(1)[0] in _BINARY_HEADERS
+        return self._skip_binary() if is_binary else self._unpacker.unpack()
 
     def _keys(self) -> Iterator[Any]:
         for _ in range(self._unpacker.read_map_header()):

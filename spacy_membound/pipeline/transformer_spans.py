@@ -1,0 +1,15 @@
+"""Keeps a pipeline's transformers within the plan wherever stock's own code runs them."""
+
+from spacy.language import Language
+
+from ..compat.transformers import transformer_nodes
+from ..engine.settings import Settings
+
+
+def bound_transformers(nlp: Language, settings: Settings) -> None:
+    """Call this whenever the settings change. It imports nothing unless there is a transformer."""
+    for _, pipe in nlp.components:
+        for node in transformer_nodes(getattr(pipe, "model", None)):
+            from ..engine.transformer.boundary import run_in_batches
+
+            run_in_batches(node, settings)
