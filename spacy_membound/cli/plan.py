@@ -52,13 +52,13 @@ def _plan(path: Path, config: "Config") -> tuple["Plan", dict[str, Any]]:
     from ..memory.release import release
     from ..pipeline.budget_block import callback_block
     from ..pipeline.corpora import training_views
+    from ..pipeline.language import as_bounded
     from ..pipeline.settle import plan_training
-    from ..pipeline.state import state_of
     from ..planning.docbins import survey_docbins
     from ..store.costs import build_peak
 
-    nlp = build_nlp(config)
-    before, prepare_bytes = rss(), build_peak(state_of(nlp).budget)
+    nlp = as_bounded(build_nlp(config))
+    before, prepare_bytes = rss(), build_peak(nlp.membound.budget)
     views = dict(zip(("train", "dev"), training_views(nlp)))
     if views["train"] is None and callback_block(config) is None:
         raise ConfigError(
@@ -78,8 +78,10 @@ def _plan(path: Path, config: "Config") -> tuple["Plan", dict[str, Any]]:
     release()
     # Preparing leaves some memory behind in this process, which training won't have.
     left = rss() - before - sum(stats.index_bytes for stats in (train, dev) if stats)
-    first = plan_training(nlp, train, dev)
-    made = first.starting_from(first.work.floor - max(left, 0))
+    first = plan_training(nlp.membound, train, dev, listed=True)
+    # Training will have a copy, for rehearsal, of each component that comes with weights.
+    copies = sum(part.allocated_bytes for part in first.work.components if part.trained)
+    made = first.starting_from(first.work.floor - max(left, 0) + copies)
     # What was measured just now is better than the estimate.
     tokenising = first.work.prepare_peak or (prepare_bytes if train.disk_bytes else 0)
     return made, made.to_json() | {

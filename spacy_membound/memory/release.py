@@ -4,7 +4,6 @@ import ctypes
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from .gpu import empty_pools
 
@@ -24,10 +23,6 @@ def release() -> None:
     trim = _malloc_trim()
     if trim is not None:
         trim(0)
-
-
-def cap_gpu(budget: Any) -> None:
-    """`Guard.watch` does this."""
 
 
 @cache

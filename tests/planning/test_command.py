@@ -2,8 +2,12 @@ import json
 import sys
 
 import pytest
+import spacy
+from spacy.tokens import DocBin, Span
 
 from benchmarks.measure import measure
+from spacy_membound.config.adapt import adapt
+from spacy_membound.units import MiB
 from tests.helpers import REFERENCE, make_records, run_spacy, small_config, write_jsonl
 
 from .helpers import BOW_V3
@@ -48,3 +52,38 @@ def test_a_stock_config_is_pointed_to_adapt_config():
     assert result.returncode == 1
     assert "adapt-config" in result.stdout
     assert "Traceback" not in result.stdout
+
+
+def write_ner_config(folder, embed_size):
+    """An adapted config that trains `ner` beside the classifier, and so keeps spaCy's reader."""
+    nlp, docs = spacy.blank("en"), DocBin()
+    for record in make_records(60, 100):
+        doc = nlp(record["text"])
+        doc.cats = {label: float(label == record["label"]) for label in "abc"}
+        doc.ents = [Span(doc, 0, 1, "THING")]
+        docs.add(doc)
+    docs.to_disk(folder / "data.spacy")
+    paths = dict.fromkeys(["paths.train", "paths.dev"], str(folder / "data.spacy"))
+    config = small_config(False, **paths, **{"training.max_steps": 2, "training.batcher.size": 20})
+    nlp.add_pipe("ner", config={"model": {"tok2vec": {"embed_size": embed_size}}})
+    config["components"]["ner"] = nlp.config["components"]["ner"]
+    config["nlp"]["pipeline"].append("ner")
+    adapt(config, "512MiB").config.to_disk(folder / "config.cfg", interpolate=False)
+    return folder / "config.cfg"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the plan's constants are Linux's")
+def test_ner_beside_a_classifier_is_planned_from_spacys_reader(tmp_path):
+    config = write_ner_config(tmp_path, 20_000)
+    run_spacy("membound", "plan", config, "-o", tmp_path / "plan.json")
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    run = measure([sys.executable, "-m", "spacy", "train", config, "-o", tmp_path / "out"]).check()
+    assert plan["fits"]
+    assert plan["peak_bytes"] == pytest.approx(run.peak_bytes, rel=0.15)
+
+
+def test_an_ner_with_gigabytes_of_embeddings_is_refused_under_the_budget(tmp_path):
+    run = measure([sys.executable, "-m", "spacy", "train", write_ner_config(tmp_path, 2_000_000)])
+    assert run.returncode == 1
+    assert "ner: hashembed table" in run.output
+    assert run.peak_bytes < 512 * MiB
