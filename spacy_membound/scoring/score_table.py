@@ -12,6 +12,7 @@ from ..store.cache import cache_root
 # What the gold annotation says of a label.
 UNKNOWN, NEGATIVE, POSITIVE, FRACTION = range(4)
 CELL = numpy.dtype([("score", "<f4"), ("gold", "u1")])
+_CHUNK_CELLS = 1 << 15
 
 
 def gold_codes(truths: NDArray[numpy.float32], known: NDArray[numpy.bool_]) -> NDArray[numpy.uint8]:
@@ -54,10 +55,17 @@ class ScoreTable:
                 : self.n_labels - start
             ]
 
+    def chunks(self) -> Iterator[tuple[NDArray[numpy.float32], NDArray[numpy.uint8]]]:
+        """The scores and the gold codes of a few documents at a time, (n_docs, n_labels) each."""
+        step = max(_CHUNK_CELLS // self.n_labels, 1)
+        for part in self._parts(0, self.n_labels):
+            for start in range(0, part.shape[1], step):
+                cells = part[:, start : start + step].T
+                yield cells["score"], cells["gold"]
+
     def rows(self) -> Iterator[NDArray[numpy.float32]]:
         """For each document in turn, every label's score."""
-        for part in self._parts(0, self.n_labels):
-            yield from part["score"].T
+        return (row for scores, _ in self.chunks() for row in scores)
 
     def close(self) -> None:
         if self._file is not None:
