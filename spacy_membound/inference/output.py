@@ -1,42 +1,59 @@
-"""Predictions as rows of JSONL, CSV or TSV."""
+"""Results as rows of JSONL, CSV or TSV."""
 
 import csv
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from ..atomic import replace_file, writing
 from ..errors import ConfigError
 from ..scoring.labelling import Labeller
+from ..sources.files import list_files
 
 WriteRow = Callable[[dict[str, Any]], object]
+Cells = Callable[[dict[str, Any]], Iterable[Any]]
 
+ROW_SUFFIXES = (".jsonl", ".csv", ".tsv")
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-def check_output(path: Path) -> None:
-    """Refuse a path that `open_output` can't write, before any work is done."""
+def check_output(path: Path, suffixes: Sequence[str] = ROW_SUFFIXES) -> None:
+    """Refuse a path that can't be written as one of those formats, before any work is done."""
     if str(path) == "-":
         return
     if path.exists() and not path.is_file():
-        raise ConfigError(f"{path} is not a file.", "Name one, such as predictions.jsonl.")
-    if path.suffix.lower() not in (".jsonl", ".ndjson", *_DELIMITERS):
+        raise ConfigError(f"{path} is not a file.", "Name one, such as results.jsonl.")
+    if path.suffix.lower().replace(".ndjson", ".jsonl") not in suffixes:
         raise ConfigError(
             f"{path}: the name doesn't say which format to write.",
-            "End it in .jsonl, .csv or .tsv, or give - for JSONL on standard output.",
+            f"End it in {' or '.join(suffixes)}, or give - for JSONL on standard output.",
         )
 
 
+def check_apart(out: Path, data: Path) -> None:
+    """Refuse a missing input, or an output that would replace it."""
+    files = list_files(data)
+    if out.is_file() and any(file.exists() and file.samefile(out) for file in files):
+        raise ConfigError(f"{out} is among the files to read.", "Write to another place.")
+
+
 @contextmanager
-def open_output(path: Path, labeller: Labeller) -> Iterator[WriteRow]:
+def open_rows(
+    path: Path, columns: Sequence[str], labels: Iterable[str] = (), cells: Cells | None = None
+) -> Iterator[WriteRow]:
     """Yield a function that writes one row. The file appears under its name only when the
-    block ends normally. "-" is standard output."""
+    block ends normally. "-" is standard output.
+
+    A table has `columns`, which are the row's keys unless `cells` gives their values. A list
+    is joined by a mark that none of `labels` contains.
+    """
     if str(path) == "-":
         yield lambda row: sys.stdout.write(json.dumps(row) + "\n")
         sys.stdout.flush()
@@ -50,11 +67,19 @@ def open_output(path: Path, labeller: Labeller) -> Iterator[WriteRow]:
     ):
         if delimiter is None:
             yield lambda row: file.write(json.dumps(row, ensure_ascii=False) + "\n")
-        else:
-            yield _start_table(file, delimiter, labeller)
+            return
+        used = set("".join(labels))
+        separator = next((mark for mark in "|;," if mark not in used), "\n")
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(map(_as_text, columns))
+        yield lambda row: writer.writerow(
+            _as_text(separator.join(cell) if isinstance(cell, list) else cell)
+            for cell in (cells(row) if cells else map(row.__getitem__, columns))
+        )
 
 
-def _start_table(file: TextIO, delimiter: str, labeller: Labeller) -> WriteRow:
+def open_output(path: Path, labeller: Labeller) -> AbstractContextManager[WriteRow]:
+    """`open_rows` for predictions."""
     labels, top_k = labeller.labels, labeller.top_k
     fields = ["id", *labeller.fields]
     if top_k is None:
@@ -63,19 +88,12 @@ def _start_table(file: TextIO, delimiter: str, labeller: Labeller) -> WriteRow:
     else:
         ranks = range(1, min(top_k, len(labels)) + 1)
         columns = [f"{kind}_{rank}" for rank in ranks for kind in ("label", "score")]
-    separator = next((mark for mark in "|;," if mark not in "".join(labels)), "\n")
-    writer = csv.writer(file, delimiter=delimiter)
-    writer.writerow(map(_as_text, fields + columns))
 
-    def write(row: dict[str, Any]) -> None:
-        cells = [separator.join(row[name]) if name == "labels" else row[name] for name in fields]
-        if top_k is None:
-            writer.writerow([*map(_as_text, cells), *row["cats"].values()])
-        else:
-            ranked = [cell for pair in row["cats"].items() for cell in pair]
-            writer.writerow(map(_as_text, cells + ranked))
+    def cells(row: dict[str, Any]) -> list[Any]:
+        scores = row["cats"].values() if top_k is None else chain(*row["cats"].items())
+        return [*map(row.__getitem__, fields), *scores]
 
-    return write
+    return open_rows(path, fields + columns, labels, cells)
 
 
 def _as_text(cell: Any) -> Any:
