@@ -45,22 +45,26 @@ def _minimize(loss_of: Loss, table: ScoreTable, start: list[float]) -> Floats:
 
     theta = numpy.array(start)
     loss, gradient, hessian = measure(theta)
-    step = numpy.linalg.solve(hessian, gradient)
+    step = _newton_step(theta[0], gradient, hessian)
     for _ in range(_MAX_PASSES):
         if step @ gradient < 1e-7 * table.n_rows:
             break
-        # Saturated scores have almost no curvature, so a full step would overshoot.
-        scale = numpy.clip(theta[0] - step[0], max(theta[0] / 4, _LEAST_SCALE), theta[0] * 4)
-        if step[0]:
-            step = step * (theta[0] - scale) / step[0]
         trial = measure(theta - step)
         if trial[0] < loss:
             theta = theta - step
             loss, gradient, hessian = trial
-            step = numpy.linalg.solve(hessian, gradient)
+            step = _newton_step(theta[0], gradient, hessian)
         else:
             step /= 2
     return theta
+
+
+def _newton_step(scale: float, gradient: Floats, hessian: Floats) -> Floats:
+    """Saturated scores have almost no curvature, so the scale's change is limited."""
+    step = numpy.linalg.solve(hessian, gradient)
+    step[0] = scale - numpy.clip(scale - step[0], max(scale / 4, _LEAST_SCALE), scale * 4)
+    step[1:] = numpy.linalg.solve(hessian[1:, 1:], gradient[1:] - hessian[1:, 0] * step[0])
+    return step
 
 
 def _softmax_loss(
