@@ -27,14 +27,6 @@ def apply(
     component: Annotated[
         str | None, typer.Option(help="The classifier to use, if there are several")
     ] = None,
-    text_field: options.TextField = None,
-    label_field: options.LabelField = None,
-    id_field: options.IdField = None,
-    group_field: options.GroupField = None,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    label_delimiter: options.LabelDelimiter = None,
-    on_error: options.OnError = "stop",
     max_memory: options.MaxMemory = None,
     workers: Workers = None,
     address: Address = None,
@@ -42,13 +34,14 @@ def apply(
     gpu_id: options.GpuId = -1,
 ) -> None:
     """Classify documents: a row for each, in their order."""
-    from ..inference.apply import apply_to_file, check_paths
+    from ..inference.apply import apply_to_file
     from ..inference.classify import RecordScorer
     from ..inference.load import load_bounded
+    from ..inference.output import check_output
     from ..scoring.labelling import Labeller
 
     options.set_up(code, gpu_id)
-    check_paths(data, out)
+    check_output(out, data)
     request = request_workers(workers, address, code)
     reading = ReadOptions(**options.reader_flags(ctx))
     nlp = load_bounded(model, max_memory=max_memory)
@@ -64,3 +57,4 @@ def apply(
             classifier, data, out, options=reading, labeller=labeller, score_chunks=scorer
         )
     say(f"Wrote {count(n_rows, 'row')} to {'standard output' if str(out) == '-' else out}.")
+    nlp.membound.budget.guard.report()

@@ -1,6 +1,8 @@
 """`membound evaluate`"""
 
 import json
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,55 +24,79 @@ def evaluate(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write all scores to this JSON file")
     ] = None,
+    errors: Annotated[
+        Path | None, typer.Option(help="Write the mistakes to this .csv, .tsv or .jsonl file")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The score that a label needs, in place of the model's")
+    ] = None,
     component: Annotated[str | None, typer.Option(help="The classifier, of several")] = None,
     max_memory: o.MaxMemory = None,
-    text_field: o.TextField = None,
-    label_field: o.LabelField = None,
-    id_field: o.IdField = None,
-    group_field: o.GroupField = None,
-    encoding: o.Encoding = None,
-    delimiter: o.Delimiter = None,
-    label_delimiter: o.LabelDelimiter = None,
-    on_error: o.OnError = "stop",
     code: o.Code = None,
     gpu_id: o.GpuId = -1,
 ) -> None:
     """Score a trained pipeline on labelled documents."""
+    from ..atomic import write_text
     from ..inference.evaluate_file import evaluate_file
     from ..inference.load import load_bounded
+    from ..inference.output import check_output
 
     if output is not None and output.is_dir():
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as scores.json.")
+    if output is not None and output.resolve() == data.resolve():
+        raise ConfigError(f"{output} is the file to read.", "Give -o another, such as scores.json.")
+    if errors is not None:
+        check_output(errors, data)
     o.set_up(code, gpu_id)
+    nlp = load_bounded(model, max_memory=max_memory)
     scores = evaluate_file(
-        load_bounded(model, max_memory=max_memory), data, component, **o.reader_flags(ctx)
+        nlp, data, component, threshold=threshold, errors=errors, **o.reader_flags(ctx)
     )
-    _show(scores)
+    # Mistakes that go to standard output have it to themselves.
+    tables = [_summary(scores), *_label_tables(scores)]
+    print(*tables, sep="", end="", flush=True, file=sys.stderr if str(errors) == "-" else None)
     if output is not None:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(json.dumps(scores, indent=2, default=float) + "\n", encoding="utf8")
+        write_text(output, json.dumps(scores, indent=2, default=float) + "\n")
         say(f"Wrote {output}")
+    nlp.membound.budget.guard.report()
 
 
-def _show(scores: dict[str, Any]) -> None:
+def _summary(scores: dict[str, Any]) -> str:
+    support = scores["cats_support"].values()
+    n_present = sum(map(bool, support))
+    is_partial = n_present < len(support)
+    headline = scores["cats_headline_desc"]
+    if is_partial and headline == "macro F":
+        headline += f", {n_present:,} labels in the file"
+    of_all = f", all {len(support):,} labels" * is_partial
     names = {
-        "cats_accuracy": "Accuracy",
-        "cats_macro_f": "Macro F",
+        "cats_headline": f"Score ({headline})",
+        "cats_accuracy": "Accuracy" if scores["cats_confusion"] else "Accuracy (all labels right)",
+        "cats_macro_f": f"Macro F{of_all}",
         "cats_micro_f": "Micro F",
-        "cats_macro_auc": "Macro AUC",
+        "cats_macro_auc": f"Macro AUC{of_all}",
+        "cats_calibration_error": "Calibration error",
     }
-    rows = [(name, f"{scores[key]:.4f}") for key, name in names.items() if key in scores]
-    print(table([*rows, ("Tokens a second", f"{scores['speed']:,.0f}")]), end="")
-    per_label = scores.get("cats_f_per_type") or {}
-    if len(per_label) > _MAX_LABELS_SHOWN:
-        print(
-            f"\nThe {_MAX_LABELS_SHOWN} lowest of {len(per_label):,} labels (-o writes them all):"
-        )
-        per_label = dict(sorted(per_label.items(), key=lambda kv: kv[1]["f"])[:_MAX_LABELS_SHOWN])
-    if per_label:
-        cells = [(label, *(f"{prf[key]:.4f}" for key in "prf")) for label, prf in per_label.items()]
-        print(table(cells, header=("Label", "P", "R", "F"), divider=True), end="")
+    rows = [(name, f"{scores[key]:.4f}") for key, name in names.items() if scores[key] is not None]
+    return table([*rows, ("Tokens a second", f"{scores['speed']:,.0f}")])
+
+
+def _label_tables(scores: dict[str, Any]) -> Iterator[str]:
+    from ..scoring.metrics import NO_LABEL
+
+    prf, support = scores["cats_f_per_type"], scores["cats_support"]
+    labels = [label for label in support if label in prf]
+    if len(labels) > _MAX_LABELS_SHOWN:
+        yield f"\nThe {_MAX_LABELS_SHOWN} lowest of {len(labels):,} labels (-o writes them all):\n"
+        labels.sort(key=lambda label: (not support[label], prf[label]["f"], -support[label]))
+    cells = [
+        (label, *(f"{prf[label][key]:.4f}" for key in "prf"), f"{support[label]:,}")
+        for label in labels[:_MAX_LABELS_SHOWN]
+    ]
+    yield table(cells, header=("Label", "P", "R", "F", "Support"), divider=True)
     matrix = scores["cats_confusion"]
-    if matrix and 0 < len(per_label) <= _MAX_MATRIX_LABELS:
-        counts = [(gold, *(row.get(name, 0) for name in per_label)) for gold, row in matrix.items()]
-        print(table(counts, header=("Gold \\ predicted", *per_label), divider=True), end="")
+    if matrix and len(labels) <= _MAX_MATRIX_LABELS:
+        if any(NO_LABEL in row for row in matrix.values()) and NO_LABEL not in labels:
+            labels.append(NO_LABEL)
+        counts = [(gold, *(row.get(name, 0) for name in labels)) for gold, row in matrix.items()]
+        yield table(counts, header=("Gold \\ predicted", *labels), divider=True)

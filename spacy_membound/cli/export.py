@@ -13,7 +13,7 @@ def export(
     model: Model,
     out: Annotated[Path, typer.Argument(help="The folder to write")],
     force: Annotated[
-        bool, typer.Option("--force", help="Export even if long documents will score differently")
+        bool, typer.Option("--force", help="Export even if the predictions will change")
     ] = False,
     max_memory: MaxMemory = None,
     code: Code = None,

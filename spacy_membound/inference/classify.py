@@ -3,33 +3,37 @@
 import copy
 import threading
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy
 from spacy.attrs import NORM
 from spacy.language import Language
 
-from ..errors import ConfigError, DataError
+from ..batching import batched
+from ..errors import ConfigError
 from ..pipeline.language import BoundedLanguage, bound
-from ..pipeline.layout import signature
-from ..pipeline.predict import Scores, score_tokens
-from ..pipeline.state import state_of
+from ..pipeline.predict import Scores, chunk_docs, score_documents
+from ..pipeline.runtime import Runtime
+from ..planning.route import signature
 from ..scoring.labelling import Labeller, find_classifiers
 from ..sources.record import Record
 from ..tokens.rules import MATCHERS
 from ..tokens.tokenizer import FlatTokenizer
+from .load import load_bounded
+from .texts import as_records
 
 _CHARS_PER_TOKEN = 4
 # Enough to keep a thread busy. A larger chunk would take more memory and be no faster.
 _CHARS_PER_THREAD = 200_000
-_MAX_DOCS = 1024
-_MAX_CELLS = 1 << 19
 _KEPT = "_membound_classifiers"
 _LOCK = threading.Lock()
 
 
 def classify(
-    nlp: Language,
+    nlp: Language | str | Path,
     texts: Iterable[str],
     *,
     top_k: int | None = None,
@@ -40,79 +44,81 @@ def classify(
     """Yield `{"label": ..., "cats": {...}}` for each text, in order. A multilabel pipeline
     gives a list, "labels", in place of "label".
 
-    `nlp` is any pipeline with a text classifier. Its vocab doesn't grow, and nothing is left
-    open between two results, so the caller may use `nlp` meanwhile, raise, or stop early.
+    `nlp` is any pipeline with a text classifier, or a path to load one from. Its vocab doesn't
+    grow, and nothing is left open between two results, so the caller may use `nlp` meanwhile,
+    raise, or stop early.
+
     A label needs a score of at least `threshold`; `top_k` keeps only the best. At most
     `batch_size` texts are read ahead.
     """
-    if isinstance(texts, (str, bytes)):
-        raise DataError("classify takes many texts, and got one.", "Call classify(nlp, [text]).")
     if batch_size is not None and batch_size < 1:
         raise ConfigError(f"batch_size is {batch_size}.", "Use 1 or more.")
-    labeller = Labeller(nlp, component=component, top_k=top_k, threshold=threshold)
+    scorer = scorer_for(nlp, component, "classify")
+    labeller = Labeller(scorer.nlp, component=component, top_k=top_k, threshold=threshold)
+    chunks = scorer.chunks(as_records(texts, "classify"), batch_size)
+    return chain.from_iterable(map(labeller.rows, map(scorer.score, chunks)))
+
+
+def score_texts(nlp: Language, texts: Iterable[str], *, component: str | None = None) -> Scores:
+    """The "cats" of `classify` as one array, (n_texts, n_labels)."""
+    scorer = scorer_for(nlp, component, "score_texts")
+    chunks = scorer.chunks(as_records(texts, "score_texts"))
+    return numpy.concatenate([scorer.score([]), *map(scorer.score, chunks)])
+
+
+def scorer_for(nlp: object, component: str | None, caller: str) -> "RecordScorer":
+    """The one that `nlp` keeps between calls."""
+    if isinstance(nlp, (str, PathLike)):
+        return RecordScorer(load_bounded(nlp if isinstance(nlp, str) else Path(nlp)), component)
+    if not isinstance(nlp, Language):
+        raise ConfigError(
+            f"{caller} takes a pipeline first, and got {type(nlp).__name__}.",
+            f"Call {caller}(nlp, texts), with nlp from load_bounded or spacy.load.",
+        )
     with _LOCK:
         kept = vars(nlp)[_KEPT] = vars(nlp).get(_KEPT) or _Kept()
-        classifier = kept.get(nlp, component)
-    chunks = classifier.chunks(_as_records(texts), batch_size or _MAX_DOCS)
-    return (row for chunk in chunks for row in labeller.rows(classifier.score(chunk)))
-
-
-def _as_records(texts: Iterable[str]) -> Iterator[Record]:
-    for number, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise DataError(
-                f"texts, item {number}: expected a string, got {type(text).__name__}.",
-                "Give classify the text of each document.",
-            )
-        yield Record(text, "texts", number, unit="item")
+        return kept.get(nlp, component)
 
 
 class RecordScorer:
     """Scores records with a pipeline's classifiers, or with the one named."""
 
     def __init__(self, nlp: Language, component: str | None = None) -> None:
-        classifiers = find_classifiers(nlp, component)
-        self._names = list(classifiers)
-        self._n_labels = sum(len(pipe.labels) for pipe in classifiers.values())
+        self.classifiers = find_classifiers(nlp, component)
         # The copy shares the components and the vocab, and leaves the caller's object as it is.
         self.nlp = nlp if isinstance(nlp, BoundedLanguage) else bound(copy.copy(nlp), {})
-        self._tokenizer = _lean_tokenizer(self.nlp)
-        self._lock = threading.Lock()
+        self.runtime = self.nlp.membound
+        self.tokenizer = _lean_tokenizer(self.runtime)
+        # A memory zone belongs to the whole vocab, so two threads can't each have one.
+        self.lock = threading.Lock()
 
     def chunks(
-        self, records: Iterable[Record], max_docs: int = _MAX_DOCS
+        self, records: Iterable[Record], max_docs: int | None = None
     ) -> Iterator[list[Record]]:
         """Consecutive records, as many at a time as `score` should be given."""
-        plan = state_of(self.nlp).plan
-        max_docs = min(max_docs, _MAX_CELLS // self._n_labels)
+        plan, most = self.runtime.plan, chunk_docs(self.runtime)
         max_chars = min(
             plan.predict_tokens * _CHARS_PER_TOKEN, plan.settings.threads * _CHARS_PER_THREAD
         )
-        chunk: list[Record] = []
-        n_chars = 0
-        for record in records:
-            chunk.append(record)
-            n_chars += len(record.text)
-            if len(chunk) >= max_docs or n_chars >= max_chars:
-                yield chunk
-                chunk, n_chars = [], 0
-        if chunk:
-            yield chunk
+        return batched(
+            records, max_chars, weight=lambda r: len(r.text), max_items=min(max_docs or most, most)
+        )
 
     def score(self, records: list[Record]) -> Scores:
         """Shape (n_records, n_labels), with the columns that `Labeller` expects."""
-        # A memory zone belongs to the whole vocab, so two threads can't each have one.
-        with self._lock:
-            docs = self._tokenizer.records(records)
-            return numpy.hstack([score_tokens(self.nlp, name, docs) for name in self._names])
+        with self.lock:
+            documents = self.tokenizer.documents(records)
+            return numpy.hstack(
+                [score_documents(self.runtime, name, documents) for name in self.classifiers]
+            )
 
 
-def _lean_tokenizer(nlp: Language) -> FlatTokenizer:
+def _lean_tokenizer(runtime: Runtime) -> FlatTokenizer:
     """One that computes only the attributes that are read. They are most of a new word's cost.
     A `Doc` needs only NORM from it, and gets the rest from the vocab."""
-    tokenizer = FlatTokenizer(nlp)
+    tokenizer = FlatTokenizer(runtime.nlp)
     if tokenizer.rules is not None:
-        engines = [route.engine for route in state_of(nlp).layout.routes.values()]
+        engines = [way.engine for way in runtime.route.classifiers.values()]
         read = {NORM, *(attr for engine in engines if engine is not None for attr in engine.attrs)}
         getters = tokenizer.rules.getters
         tokenizer.rules.getters = {attr: getters[attr] for attr in read if attr in getters}

@@ -1,54 +1,57 @@
-"""Score a trained pipeline on a user's file."""
+"""Score a trained pipeline on a user's file, and list its mistakes."""
 
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy
-from spacy.language import Language
-
-from ..corpus.reader import create_corpus
-from ..corpus.view import View
-from ..errors import ConfigError, DataError
-from ..messages import say, warn
-from ..pipeline.corpora import classifiers
-from ..pipeline.state import state_of
+from ..corpus.examples import ExampleBatch
+from ..messages import say
+from ..pipeline.language import BoundedLanguage
+from ..scoring.mistakes import COLUMNS, Verdicts
+from ..sources.record import ReadOptions
 from ..units import count
+from .output import open_rows
+from .reading import open_labelled
 
 
 def evaluate_file(
-    nlp: Language, path: Path, component: str | None = None, **reader_options: Any
+    nlp: BoundedLanguage,
+    path: Path,
+    component: str | None = None,
+    *,
+    threshold: float | None = None,
+    errors: Path | None = None,
+    **reader_options: Any,
 ) -> dict[str, Any]:
-    """Stock's scores, with `cats_accuracy` and `cats_confusion`. `nlp` must be bounded.
-    Of several classifiers, the default is the one that has most of the file's labels."""
-    labels = {name: set(textcat.labels) for name, textcat in classifiers(nlp)}
-    if component is not None and component not in labels:
-        raise ConfigError(
-            f'The pipeline has no text classifier "{component}".', f"Choose from {list(labels)}."
-        )
-    if not any(labels.values()):
-        raise ConfigError(
-            f"The pipeline {nlp.pipe_names} has no trained text classifier.",
-            "Use `python -m spacy evaluate` for other components.",
-        )
-    view = create_corpus(path, **reader_options).view(nlp)
-    name = component or max(labels, key=lambda n: len(labels[n].intersection(view.store.labels)))
-    if component is None and len(labels) > 1:
-        say(f'Scoring "{name}". The pipeline has {list(labels)}: choose with --component.')
-    _check_labels(view, labels[name], path)
-    with nlp.select_pipes(disable=[other for other in labels if other != name]):
-        nlp.evaluate(view)
-    return state_of(nlp).evaluation
+    """The keys of `Tally.details`. Each wrong document goes to the file `errors`."""
+    name, view = open_labelled(nlp, path, ReadOptions(**reader_options), component)
+    route = nlp.membound.route
+    with (
+        _mistakes_to(errors, route.pipes[name].labels) if errors else nullcontext() as on_verdicts,
+        nlp.select_pipes(disable=[other for other in route.classifiers if other != name]),
+    ):
+        nlp.evaluate(view, threshold=threshold, on_verdicts=on_verdicts)
+    return nlp.membound.evaluation
 
 
-def _check_labels(view: View, labels: set[str], path: Path) -> None:
-    found = view.store.labels
-    if labels.isdisjoint(found):
-        raise DataError(
-            f"{path} has none of the model's labels. It has {found[:5]}, "
-            f"and the model has {sorted(labels)[:5]}.",
-            "Check the file, or name its label column with --label-field.",
-        )
-    used = numpy.unique(view.store.positives()[1]).tolist()
-    unknown = [found[i] for i in used if found[i] not in labels]
-    if unknown:
-        warn(f"{path} has {count(len(unknown), 'label')} that the model lacks: {unknown[:5]}.")
+@contextmanager
+def _mistakes_to(
+    path: Path, labels: Sequence[str]
+) -> Iterator[Callable[[ExampleBatch, Verdicts], None]]:
+    # A nameless database is a temporary file, so any number of rows is sorted in a few MiB.
+    with closing(sqlite3.connect("")) as rows, open_rows(path, COLUMNS, labels) as write:
+        rows.execute("create table mistakes (score, row)")
+
+        def note(batch: ExampleBatch, verdicts: Verdicts) -> None:
+            for i in (verdicts.confidence >= 0).nonzero()[0].tolist():
+                row = verdicts.describe(batch, i)
+                rows.execute("insert into mistakes values (?, ?)", (row["score"], json.dumps(row)))
+
+        yield note
+        for (row,) in rows.execute("select row from mistakes order by score desc, rowid"):
+            write(json.loads(row))
+        n_rows = rows.total_changes
+    say(f"Wrote {count(n_rows, 'mistake')} to {path}.")

@@ -11,14 +11,17 @@ from thinc.api import Config
 
 from ..atomic import replace_folder, writing
 from ..config.files import load_config
-from ..corpus.long_docs import CFG_KEY, LongDocs
+from ..corpus.long_docs import LongDocs
 from ..errors import ConfigError
 from ..messages import warn
+from ..scoring.calibration import Calibration
 from ..vectors.access import find_pipeline
 from .load import load_bounded
 
 _PREFIX = "spacy-membound."
 _STOCK_LOGGER = {"@loggers": "spacy.ConsoleLogger.v1", "progress_bar": False}
+# The nearest of stock's scores to each of ours. For exclusive labels, micro F is the accuracy.
+_STOCK_SCORES = {"cats_accuracy": "cats_micro_f", "cats_headline": "cats_score"}
 
 
 def export_pipeline(
@@ -27,11 +30,11 @@ def export_pipeline(
     """Write `model` to `path` with the same weights and a config that names nothing of ours.
     Returns the config blocks that were changed.
 
-    A pipeline whose predictions would change is refused. With `force`, one that truncates or
-    windows its documents is exported all the same, and will read them whole.
+    A pipeline whose predictions would change is refused. With `force`, one that is tuned, or
+    cuts its documents, is exported all the same, and loses that.
     """
     folder = find_pipeline(model)
-    _check_destination(folder, path)
+    check_destination(folder, path)
     config = load_config(folder / "config.cfg")
     package = (
         f"To ship it as it is, run: python -m spacy package {folder} OUTPUT_FOLDER\n"
@@ -45,16 +48,9 @@ def export_pipeline(
     if needed:
         raise ConfigError(f"{folder} can't run without the plugin: it uses {needed[0]}.", package)
     nlp = load_bounded(model, max_memory=max_memory)
-    cutting = {
-        name: policy
-        for name, pipe in nlp.components
-        if isinstance(pipe, TextCategorizer) and not (policy := LongDocs.of(pipe)).whole
-    }
-    for policy in cutting.values():
-        change = (
-            f'{folder} has long_docs = "{policy.long_docs}". Without the plugin, documents of '
-            f"over {policy.max_tokens:,} tokens are read whole, and get other predictions."
-        )
+    classifiers = {name: pipe for name, pipe in nlp.components if isinstance(pipe, TextCategorizer)}
+    if losses := [f"{folder} {loss}" for pipe in classifiers.values() for loss in _losses(pipe)]:
+        change = "\n  ".join(losses)
         if not force:
             raise ConfigError(change, f"{package} To export it anyway, add --force.")
         warn(f"{change}\n  {package.splitlines()[0]}")
@@ -63,29 +59,46 @@ def export_pipeline(
     if "requirements" in meta:
         meta["requirements"] = [line for line in meta["requirements"] if not _is_plugin(line)]
     with writing(path), replace_folder(path, keep_others=True) as draft:
-        _copy_files(folder, draft)
+        copy_files(folder, draft)
         config.to_disk(draft / "config.cfg", interpolate=False)
         srsly.write_json(draft / "meta.json", meta)
-        for name in cutting:
+        for name in classifiers:
             settings = srsly.read_json(draft / name / "cfg")
-            del settings[CFG_KEY]
-            srsly.write_json(draft / name / "cfg", settings)
+            kept = {key: settings[key] for key in settings if not key.startswith("membound_")}
+            srsly.write_json(draft / name / "cfg", kept)
     return changed
 
 
-def _check_destination(folder: Path, path: Path) -> None:
-    if path.resolve().is_relative_to(folder.resolve()):
-        raise ConfigError(
-            f"{path} is the pipeline itself, or inside it.", "Export to another folder."
+def _losses(textcat: TextCategorizer) -> Iterator[str]:
+    """How a classifier would predict otherwise in stock."""
+    if not (policy := LongDocs.of(textcat)).whole:
+        yield (
+            f'has long_docs = "{policy.long_docs}". Without the plugin, documents of over '
+            f"{policy.max_tokens:,} tokens are read whole, and get other predictions."
+        )
+    tuned = Calibration.of(textcat)
+    if tuned.changes_scores:
+        same = ", though the best label is the same" if tuned.exclusive else ""
+        yield f"has a calibration. Without the plugin, its scores are the untuned ones{same}."
+    if tuned.threshold is not None:
+        yield (
+            "has tuned thresholds. Without the plugin, every label has the threshold "
+            f"{textcat.cfg['threshold']}."
         )
 
 
-def _copy_files(folder: Path, destination: Path) -> None:
+def check_destination(folder: Path, path: Path) -> None:
+    """Refuse to copy the pipeline in `folder` onto itself."""
+    if path.resolve().is_relative_to(folder.resolve()):
+        raise ConfigError(f"{path} is the pipeline itself, or inside it.", "Name another folder.")
+
+
+def copy_files(folder: Path, destination: Path) -> None:
     """Never links: stock saves in place, so saving the export would overwrite the original."""
     for entry in folder.iterdir():
         if entry.is_dir():
             (destination / entry.name).mkdir()
-            _copy_files(entry, destination / entry.name)
+            copy_files(entry, destination / entry.name)
         else:
             shutil.copyfile(entry, destination / entry.name)
 
@@ -112,11 +125,11 @@ def _remove_plugin(config: Config) -> list[str]:
         parent[key] = _stock_block(parent[key])
         changed.append(place)
     weights = config["training"].get("score_weights", {})
-    if "cats_accuracy" in weights:
-        # Stock has no such score. For exclusive labels, its micro F is the same number.
-        weight = weights.pop("cats_accuracy") or 0
-        weights["cats_micro_f"] = (weights.get("cats_micro_f") or 0) + weight
+    if ours := [key for key in _STOCK_SCORES if key in weights]:
         changed.append("training.score_weights")
+    for key in ours:
+        weight, nearest = weights.pop(key) or 0, _STOCK_SCORES[key]
+        weights[nearest] = (weights.get(nearest) or 0) + weight
     return changed
 
 

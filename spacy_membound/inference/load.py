@@ -5,20 +5,19 @@ from pathlib import Path
 
 from catalogue import RegistryError
 from confection import ConfigValidationError
-from spacy.language import Language
 from spacy.util import get_model_meta, is_package, load_model_from_config
 
 from ..config.files import load_config
 from ..errors import BudgetError, ConfigError
 from ..pipeline.budget_block import ensure_bounded
+from ..pipeline.language import BoundedLanguage, as_bounded
 from ..pipeline.saving_weights import count_weight_bytes
-from ..pipeline.state import state_of
 from ..units import format_bytes
 from ..vectors.access import describe, find_pipeline
 from ..vectors.files import reading
 
 
-def load_bounded(model: str | Path, *, max_memory: str | None = None) -> Language:
+def load_bounded(model: str | Path, *, max_memory: str | None = None) -> BoundedLanguage:
     """`spacy.load(model)` within a budget, whether or not it was trained with the plugin.
     `max_memory` defaults to the budget that it was saved with, and otherwise to "auto"."""
     folder = find_pipeline(model)
@@ -28,7 +27,7 @@ def load_bounded(model: str | Path, *, max_memory: str | None = None) -> Languag
         with reading(folder / "meta.json"):
             meta = get_model_meta(folder)
         config = ensure_bounded(load_config(folder / "config.cfg"), max_memory)
-        nlp = load_model_from_config(config, meta=meta)
+        nlp = as_bounded(load_model_from_config(config, meta=meta))
     except (ConfigValidationError, RegistryError, ImportError) as error:
         raise _explain(folder, error) from error
     except ValueError as error:
@@ -53,8 +52,8 @@ def _explain(folder: Path, error: Exception) -> ConfigError:
     )
 
 
-def _check_fit(nlp: Language, folder: Path) -> None:
-    budget = state_of(nlp).budget
+def _check_fit(nlp: BoundedLanguage, folder: Path) -> None:
+    budget = nlp.membound.budget
     if budget.max_gpu_memory is not None:
         return
     files = [path for name in nlp.component_names if (path := folder / name / "model").is_file()]

@@ -24,8 +24,10 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-def check_output(path: Path, suffixes: Sequence[str] = ROW_SUFFIXES) -> None:
-    """Refuse a path that can't be written as one of those formats, before any work is done."""
+def check_output(path: Path, data: Path, suffixes: Sequence[str] = ROW_SUFFIXES) -> None:
+    """Before any work is done, refuse a missing input, and an output that would replace the
+    input or can't be written in one of those formats."""
+    files = list_files(data)
     if str(path) == "-":
         return
     if path.exists() and not path.is_file():
@@ -35,13 +37,8 @@ def check_output(path: Path, suffixes: Sequence[str] = ROW_SUFFIXES) -> None:
             f"{path}: the name doesn't say which format to write.",
             f"End it in {' or '.join(suffixes)}, or give - for JSONL on standard output.",
         )
-
-
-def check_apart(out: Path, data: Path) -> None:
-    """Refuse a missing input, or an output that would replace it."""
-    files = list_files(data)
-    if out.is_file() and any(file.exists() and file.samefile(out) for file in files):
-        raise ConfigError(f"{out} is among the files to read.", "Write to another place.")
+    if path.is_file() and any(file.exists() and file.samefile(path) for file in files):
+        raise ConfigError(f"{path} is among the files to read.", "Write to another place.")
 
 
 @contextmanager

@@ -1,35 +1,35 @@
 """Evaluation that streams: a chunk of documents at a time, and only their scores kept."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import groupby
 from typing import Any
 
 import numpy
-from spacy.language import Language
 from spacy.pipeline.textcat import textcat_score
 from spacy.pipeline.textcat_multilabel import textcat_multilabel_score
 from spacy.scorer import Scorer
 from spacy.training import Example, validate_examples
 
-from ..corpus.stored_example import StoredExample
+from ..corpus.examples import ExampleBatch, view_of
+from ..corpus.view import View
+from ..errors import DivergedError
 from ..messages import warn
 from ..scoring.calibration import label_thresholds
 from ..scoring.metrics import Tally
-from ..scoring.mistakes import Verdicts, WorstMistakes, gold_cats
+from ..scoring.mistakes import Verdicts, WorstMistakes
 from ..scoring.scored_examples import ScoredExamples, TokenTally
-from ..tokens.document import DocTokens
 from .corpora import is_exclusive
-from .predict import Scores, chunks, score_tokens
-from .state import state_of
+from .predict import Scores, chunk_docs, chunks, score_documents
+from .runtime import Runtime
 
-# Scores a chunk of examples, for each classifier by name.
-ScoreChunks = Callable[[Iterable[list[Example]]], Iterable[tuple[list[Example], dict[str, Scores]]]]
+# Scores each chunk of examples, for each classifier by name.
+ScoreChunks = Callable[[Iterable[ExampleBatch]], Iterable[tuple[ExampleBatch, dict[str, Scores]]]]
 
 
 def evaluate(
-    nlp: Language,
+    runtime: Runtime,
     examples: Iterable[Example],
     *,
     scorer: Scorer | None = None,
@@ -37,47 +37,47 @@ def evaluate(
     per_component: bool = False,
     score_chunks: ScoreChunks | None = None,
     threshold: float | None = None,
-    on_verdicts: Callable[[list[Example], Verdicts], None] | None = None,
+    on_verdicts: Callable[[ExampleBatch, Verdicts], None] | None = None,
 ) -> dict[str, Any]:
     """Stock's scores, plus `cats_accuracy` and those of `Tally.details` that the config weighs.
-    All the details, of the last classifier, are left in `nlp.membound.evaluation`.
+    All the details, of the last classifier, are left in `runtime.evaluation`.
 
     `score_chunks` moves the predicting elsewhere. `threshold` replaces the classifiers' own.
     `on_verdicts` is told how the last classifier did on each chunk.
     """
-    state = state_of(nlp)
-    layout = state.layout
+    runtime = getattr(runtime, "membound", runtime)  # GOING
+    nlp, route = runtime.nlp, runtime.route
     options = {key: value for key, value in (scorer_cfg or {}).items() if key != "nlp"}
-    textcats = {name: layout.pipes[name] for name in layout.routes}
+    textcats = {name: route.pipes[name] for name in route.classifiers}
     custom = {name for name, pipe in textcats.items() if not _has_stock_scorer(pipe, options)}
-    share = state.plan.score_bytes // max(len(textcats), 1)
+    share = runtime.plan.score_bytes // len(textcats)
     tallies = {name: _new_tally(pipe, options, threshold, share) for name, pipe in textcats.items()}
     tokens, worst = TokenTally(), WorstMistakes()
-    kept: list[Example] = []
+    kept: list[ExampleBatch] = []
     n_words = 0
     started = time.perf_counter()
     with ExitStack() as stack:
         for tally in tallies.values():
-            stack.callback(tally.table.close)
-        batches = chunks(nlp, _documents(examples))
-        scored = score_chunks(batches) if score_chunks else ((b, score(nlp, b)) for b in batches)
+            stack.enter_context(closing(tally.table))
+        batches = example_chunks(runtime, examples)
+        scored: Any = ((batch, score(runtime, batch)) for batch in batches)
+        if score_chunks:
+            scored = ((ExampleBatch.of(b), s) for b, s in score_chunks(map(list, batches)))  # type: ignore[arg-type]  # GOING
         for batch, scores in scored:
-            n_words += sum(map(len, batch))
+            n_words += int(batch.documents.lengths.sum())
             tokens.add(batch)
             for name, tally in tallies.items():
-                truths, known = _gold(batch, textcats[name].labels)
-                verdicts = tally.add(scores[name], truths, known, partial(_cats_at, batch))
+                verdicts = tally.add(scores[name], *batch.targets(tally.labels), batch.cats)
             worst.add(batch, verdicts)
             if on_verdicts:
                 on_verdicts(batch, verdicts)
             if custom or scorer:
-                kept += batch
-        speed = n_words / (time.perf_counter() - started)
+                kept.append(batch)
+        speed = {"speed": n_words / (time.perf_counter() - started)}
+
         replay = ScoredExamples(nlp.vocab, kept, list(tallies.values()))
         weighed = {"cats_accuracy", *nlp.config["training"].get("score_weights", ())}
-        parts: dict[str, Any] = {}
-        if hasattr(nlp.tokenizer, "score"):
-            parts["tokenizer"] = tokens.scores()
+        parts = {"tokenizer": tokens.scores()} if hasattr(nlp.tokenizer, "score") else {}
         for name, tally in tallies.items():
             details, own = tally.details(), tally.stock_scores()
             added = {key: details[key] for key in details if key in weighed and key not in own}
@@ -87,30 +87,57 @@ def evaluate(
             parts[name] = added | own
             _warn_of_one_class(name, textcats[name], tally)
         results = {key: value for part in parts.values() for key, value in part.items()}
-        state.evaluation = results | details | {"cats_mistakes": worst.rows, "speed": speed}
+        runtime.evaluation = results | details | {"cats_mistakes": worst.rows} | speed
         if scorer is not None:
-            results = scorer.score(replay, per_component=per_component)  # type: ignore[arg-type]
-        elif per_component:
-            results = parts
-    return results | {"speed": speed}
+            return scorer.score(replay, per_component=per_component) | speed  # type: ignore[arg-type]
+    return {**(parts if per_component else results), **speed}
 
 
-def score(nlp: Language, batch: Sequence[Example]) -> dict[str, Scores]:
-    """Each classifier's scores for a chunk of whole documents."""
-    state = state_of(nlp)
-    docs = [eg.tokens if isinstance(eg, StoredExample) else DocTokens(eg.x) for eg in batch]
-    policy = batch[0].view.scored_as if isinstance(batch[0], StoredExample) else None
-    return {name: score_tokens(nlp, name, docs, policy) for name in state.layout.routes}
+def example_chunks(runtime: Runtime, examples: Iterable[Example]) -> Iterator[ExampleBatch]:
+    """One example for each document: scores are pooled over its windows, not taken for each."""
+    if isinstance(examples, View):
+        groups = examples.whole.documents.groups(runtime.plan.predict_tokens, chunk_docs(runtime))
+        for first, group in groups:
+            yield ExampleBatch.stored(examples.whole, numpy.arange(first, first + len(group)))
+        return
+    for view, alike in groupby(examples, view_of):
+        for chunk in chunks(runtime, alike if view is not None else map(_validated, alike)):
+            batch = ExampleBatch.of(chunk)
+            if view is not None and not view.policy.whole:
+                rows, before = batch.rows, view.rows_of(numpy.maximum(batch.indices - 1, 0))
+                firsts = rows[(rows != before) | (batch.indices == 0)]
+                batch = ExampleBatch.stored(view.whole, view.docs.searchsorted(firsts))
+            if len(batch):
+                yield batch
 
 
-def _documents(examples: Iterable[Example]) -> Iterator[Example]:
-    """One example per document: scores are pooled over its windows, not taken for each."""
-    for example in examples:
-        if not isinstance(example, StoredExample):
-            validate_examples([example], "Language.evaluate")
-            yield example
-        elif example.view.window(example.index) == 0:
-            yield example.view.document(example.index)
+def score(
+    runtime: Runtime,
+    batch: ExampleBatch,
+    names: Iterable[str] | None = None,
+    *,
+    calibrated: bool = True,
+) -> dict[str, Scores]:
+    """The scores of a chunk of whole documents, for those classifiers or for all."""
+    runtime = getattr(runtime, "membound", runtime)  # GOING
+    batch = batch if isinstance(batch, ExampleBatch) else ExampleBatch.of(batch)  # GOING
+    long_docs = None if batch.view is None else batch.view.scored_as
+    scores = {}
+    for name in names or runtime.route.classifiers:
+        scores[name] = score_documents(
+            runtime, name, batch.documents, long_docs=long_docs, calibrated=calibrated
+        )
+        if not numpy.isfinite(scores[name]).all():
+            raise DivergedError(
+                f'The scores of "{name}" are not finite: its training has diverged.',
+                "Train it with a lower training.optimizer.learn_rate.",
+            )
+    return scores
+
+
+def _validated(example: Example) -> Example:
+    validate_examples([example], "Language.evaluate")
+    return example
 
 
 def _has_stock_scorer(textcat: Any, options: dict[str, Any]) -> bool:
@@ -134,19 +161,6 @@ def _new_tally(
         positive_label={**textcat.cfg, **options}.get("positive_label"),
         max_bytes=max_bytes,
     )
-
-
-def _cats_at(batch: Sequence[Example], row: int) -> dict[str, float]:
-    return gold_cats(batch[row])
-
-
-def _gold(batch: Sequence[Example], labels: tuple[str, ...]) -> tuple[Any, Any]:
-    handles = [eg for eg in batch if isinstance(eg, StoredExample)]
-    if len(handles) == len(batch) and all(eg.view is handles[0].view for eg in handles):
-        return handles[0].view.store.targets(numpy.array([eg.row for eg in handles]), labels)
-    rows = [[cats.get(label) for label in labels] for cats in map(gold_cats, batch)]
-    values = numpy.array(rows, dtype=numpy.float32)
-    return numpy.nan_to_num(values), ~numpy.isnan(values)
 
 
 def _warn_of_one_class(name: str, textcat: Any, tally: Tally) -> None:

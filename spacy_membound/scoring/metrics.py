@@ -64,17 +64,20 @@ class Tally:
     ) -> Verdicts:
         """All three are (n_docs, n_labels). `get_cats` gives a row's gold annotation as it is."""
         known = known.astype(bool) | self.exclusive
+        first = self.table.n_rows
         self.table.add(scores, gold_codes(truths, known))
         if self.exclusive:
-            return self._add_exclusive(scores, truths, get_cats)
-        return self._add_multilabel(scores, truths > 0, known)
+            chosen, confidence = self._add_exclusive(scores, truths, get_cats)
+        else:
+            chosen, confidence = self._add_multilabel(scores, truths > 0, known)
+        return Verdicts(self.labels, self.exclusive, chosen, confidence, first)
 
     def _add_exclusive(
         self,
         scores: NDArray[numpy.float32],
         truths: NDArray[Any],
         get_cats: Callable[[int], dict[str, float]],
-    ) -> Verdicts:
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         columns = numpy.arange(len(self.labels))
         guesses, confidence = scores.argmax(axis=1), scores.max(axis=1)
         golds, best = truths.argmax(axis=1), truths.max(axis=1)
@@ -93,11 +96,11 @@ class Tally:
         self._pairs.update(zip(golds.tolist(), guesses.tolist()))
         self.n_right += int((guesses == golds).sum())
         self.n_judged += len(guesses)
-        return Verdicts(self.labels, True, chosen, numpy.where(guesses == golds, -1, confidence))
+        return chosen, numpy.where(guesses == golds, -1, confidence)
 
     def _add_multilabel(
         self, scores: NDArray[numpy.float32], gold: NDArray[Any], known: NDArray[Any]
-    ) -> Verdicts:
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         chosen = scores >= self.thresholds
         self._counts.add(chosen & known, gold & known)
         cells = known & (scores >= _LOWEST_JUDGED)
@@ -105,8 +108,7 @@ class Tally:
         wrong, judged = (chosen != gold) & known, known.any(axis=1)
         self.n_right += int((judged & ~wrong.any(axis=1)).sum())
         self.n_judged += int(judged.sum())
-        confidence = numpy.where(wrong, abs(scores - gold), -1).max(axis=1)
-        return Verdicts(self.labels, False, chosen, confidence)
+        return chosen, numpy.where(wrong, abs(scores - gold), -1).max(axis=1)
 
     def accuracy(self) -> float:
         """The share of documents with the right label, or with every known label right."""

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy
 from numpy.typing import NDArray
 
-from ..store.cache import cache_root
+from ..store.cache import scratch_folder
 
 # What the gold annotation says of a label.
 UNKNOWN, NEGATIVE, POSITIVE, FRACTION = range(4)
@@ -74,8 +74,7 @@ class ScoreTable:
     def _spill(self) -> None:
         if self._file is None:
             # Beside the stores, because the temporary folder may itself be memory.
-            cache_root().mkdir(parents=True, exist_ok=True)
-            self._file = tempfile.TemporaryFile(dir=cache_root())  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(dir=scratch_folder())  # noqa: SIM115
         block = numpy.concatenate(self._held, axis=1)
         self._blocks.append((self._file.seek(0, 2), block.shape[1]))
         self._file.write(block.view(numpy.uint8).data)

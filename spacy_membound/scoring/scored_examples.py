@@ -1,15 +1,15 @@
 """What scorers want to see of an evaluation that kept no `Doc`."""
 
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 from spacy.scorer import PRFScore, Scorer
 from spacy.training import Example
 from spacy.vocab import Vocab
 
-from ..corpus.stored_example import StoredExample
+from ..corpus.examples import ExampleBatch
 from ..store.store import Store
 from .metrics import Tally
 
@@ -23,23 +23,23 @@ class ScoredExamples:
     the scorer keeps the examples.
     """
 
-    def __init__(self, vocab: Vocab, examples: list[Example], tallies: list[Tally]) -> None:
+    def __init__(self, vocab: Vocab, batches: list[ExampleBatch], tallies: list[Tally]) -> None:
         self.vocab = vocab
-        self.examples = examples
+        self.batches = batches
         self.tallies = tallies
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return sum(map(len, self.batches))
 
     def __iter__(self) -> Iterator[Example]:
         vocab = None
-        for example, *rows in zip(self.examples, *(t.table.rows() for t in self.tallies)):
-            if isinstance(example, StoredExample):
-                if vocab is None or len(vocab) > _WORDS_PER_VOCAB:
-                    vocab = Vocab(lex_attr_getters=self.vocab.lex_attr_getters)  # type: ignore[attr-defined]
-                scored = example.copy(vocab)
-            else:
-                scored = Example(example.x.copy(), example.y)
+        singles = (batch[i : i + 1] for batch in self.batches for i in range(len(batch)))
+        for single, *rows in zip(singles, *(t.table.rows() for t in self.tallies)):
+            if vocab is None or len(vocab) > _WORDS_PER_VOCAB:
+                vocab = Vocab(lex_attr_getters=self.vocab.lex_attr_getters)  # type: ignore[attr-defined]
+            [scored] = single.copies(vocab)
+            if single.ordinary:
+                scored = Example(scored.x.copy(), scored.y)
             for tally, row in zip(self.tallies, rows):
                 scored.x.cats.update(zip(tally.labels, row.tolist()))
             yield scored
@@ -49,15 +49,15 @@ class TokenTally:
     """Stock's tokenizer scores, summed over chunks."""
 
     def __init__(self) -> None:
-        self.rows: dict[Store, array[int]] = {}
+        self.rows: dict[Store, list[NDArray[Any]]] = {}
         self.accuracy = PRFScore()
         self.spans = PRFScore()
 
-    def add(self, examples: Sequence[Example]) -> None:
-        for example in examples:
-            if isinstance(example, StoredExample):
-                self.rows.setdefault(example.view.store, array("I")).append(example.row)
-            elif not example.y.has_unknown_spaces:
+    def add(self, batch: ExampleBatch) -> None:
+        if batch.view is not None:
+            self.rows.setdefault(batch.view.store, []).append(batch.rows)
+        for example in batch.ordinary:
+            if not example.y.has_unknown_spaces:
                 self._add_example(example)
 
     def _add_example(self, example: Example) -> None:
@@ -73,7 +73,7 @@ class TokenTally:
     def scores(self) -> dict[str, Any]:
         if len(self.rows) == 1 and not len(self.accuracy):
             [(store, rows)] = self.rows.items()
-            return store.tokenizer_scores(numpy.asarray(rows))
+            return store.tokenizer_scores(numpy.concatenate(rows))
         if not len(self.accuracy):
             return Scorer.score_tokenization([])
         spans = {f"token_{key}": value for key, value in self.spans.to_dict().items()}

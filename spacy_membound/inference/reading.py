@@ -1,0 +1,109 @@
+"""Read a user's file for a trained pipeline, with the fields that it was trained on."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy
+from spacy.pipeline import TextCategorizer
+from tqdm import tqdm
+
+from ..corpus.reader import Corpus
+from ..corpus.view import View
+from ..errors import DataError
+from ..memory.budget import Budget
+from ..messages import say, warn
+from ..pipeline.language import BoundedLanguage
+from ..pipeline.settle import FIELDS_KEY
+from ..scoring.labelling import find_classifiers
+from ..sources.faults import Faults
+from ..sources.files import list_files
+from ..sources.read import MAX_RECORD_BYTES, read_records
+from ..sources.record import ReadOptions, Record
+from ..store.cache import scratch_folder
+from ..store.costs import longest_record
+from ..units import count
+
+Classifiers = Mapping[str, TextCategorizer]
+
+
+def with_trained_fields(options: ReadOptions, classifiers: Classifiers) -> ReadOptions:
+    """Prefer the fields that the classifiers were trained on, where they agree."""
+    known = [fields for pipe in classifiers.values() if (fields := pipe.cfg.get(FIELDS_KEY))]
+    first = known[0] if known else {}
+    agreed = {key: first[key] for key in first if all(f.get(key) == first[key] for f in known)}
+    return replace(options, preferred=agreed)
+
+
+class _Numbering:
+    """Gives a record without an id its position, and counts the empty ones."""
+
+    def __init__(self, faults: Faults, bar: Any) -> None:
+        self.faults, self.bar = faults, bar
+        self.n_read = self.n_empty = 0
+        self.first_empty = ""
+
+    def __call__(self, record: Record) -> Record:
+        if record.id is None:
+            record.id = self.n_read + len(self.faults)
+        self.n_read += 1
+        if not record.text or record.text.isspace():
+            self.n_empty += 1
+            self.first_empty = self.first_empty or record.place
+        if not self.n_read % 100:
+            self.bar.set_postfix_str(f"{self.n_read:,} docs", refresh=False)
+        return record
+
+
+@contextmanager
+def open_texts(data: Path, options: ReadOptions, budget: Budget) -> Iterator[Iterator[Record]]:
+    """The records, without labels, behind a progress bar. One without an id gets its position in
+    the input, counting from 0 and counting skipped records too."""
+    total = None if str(data) == "-" else sum(file.stat().st_size for file in list_files(data))
+    faults = Faults()
+    with tqdm(total=total or None, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+        records = read_records(
+            data,
+            options,
+            labelled=False,
+            faults=faults,
+            on_bytes=bar.update,
+            max_record_bytes=min(longest_record(budget), MAX_RECORD_BYTES),
+            scratch_dir=scratch_folder(),
+        )
+        numbering = _Numbering(faults, bar)
+        with closing(records):
+            yield map(numbering, records)
+    faults.report()
+    if numbering.n_empty:
+        warn(
+            f"{count(numbering.n_empty, 'empty text')} among {numbering.n_read:,}, the first at "
+            f"{numbering.first_empty}. Their scores mean nothing.\n"
+            "  If the text is in another column, name it with --text-field."
+        )
+
+
+def open_labelled(
+    nlp: BoundedLanguage, path: Path, options: ReadOptions, component: str | None
+) -> tuple[str, View]:
+    """The file's documents, and the name of the classifier that they are for. Of several, the
+    default is the one that has most of the file's labels."""
+    classifiers = find_classifiers(nlp, component)
+    view = Corpus(path, options=with_trained_fields(options, classifiers)).view(nlp)
+    found = view.store.labels
+    name = max(classifiers, key=lambda n: len(set(classifiers[n].labels).intersection(found)))
+    if len(classifiers) > 1:
+        say(f'Using "{name}". The pipeline has {list(classifiers)}: choose with --component.')
+    labels = set(classifiers[name].labels)
+    if labels.isdisjoint(found):
+        raise DataError(
+            f"{path} has none of the model's labels. It has {found[:5]}, "
+            f"and the model has {sorted(labels)[:5]}.",
+            "Check the file, or name its label column with --label-field.",
+        )
+    used = numpy.unique(view.store.positives()[1]).tolist()
+    if unknown := [found[i] for i in used if found[i] not in labels]:
+        warn(f"{path} has {count(len(unknown), 'label')} that the model lacks: {unknown[:5]}.")
+    return name, view
