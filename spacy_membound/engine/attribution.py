@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..optim.buffers import Array
 from ..optim.gradients import Gradients
+from .branch import Branch
 from .head import Head, Step
 from .layers import ACTIVATIONS, Backprop
 
@@ -47,7 +48,7 @@ class _Explainer(Head):
 
     def _branch(self, step: Step, X: None) -> tuple[Array, Backprop]:
         branch = self.branch
-        assert branch is not None
+        assert isinstance(branch, Branch)
         return branch.forward(), lambda dY, _: self.streams.append(branch.attribute(dY))
 
     def _leaf(self, step: Step, X: None) -> tuple[Array, Backprop]:

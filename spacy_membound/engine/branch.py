@@ -18,14 +18,33 @@ from .encoder import Encoder, Job, Pass
 from .pooling import Pool, PoolMaker, Update
 from .tiles import Tile
 
+# A pool works with arrays of (documents, columns), so it gets this many documents at a time.
+POOL_DOCS = 40
+
 
 @dataclass(frozen=True)
 class BranchNodes:
     encoder: Encoder
     pools: tuple[PoolMaker, ...]
+    # The names of the pools, unless one has weights.
+    pooling: str | None = None
     has_attention: bool = False
     # Whether attention passes the token vectors through a layer of its own first.
     has_keys: bool = False
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """In place of a `Branch` that is frozen, and whose output is known."""
+
+    output: Array
+    loss: float = 0.0
+
+    def forward(self) -> Array:
+        return self.output
+
+    def backward(self, d_output: Array, gradients: Gradients) -> None:
+        pass
 
 
 class Branch:
@@ -58,14 +77,17 @@ class Branch:
     def forward(self) -> Array:
         """(documents, pools * width). An empty document gets zeros."""
 
-        def pool_tile(tile: Tile, Y: Array) -> tuple[Tile, list[Any]]:
-            return tile, [pool.partial(tile, Y) for pool in self.pools]
+        def pool_tile(tile: Tile, Y: Array) -> list[tuple[Pool, Tile, Any]]:
+            return [
+                (pool, part, pool.partial(part, Y[:, columns]))
+                for part, columns in tile.parts(POOL_DOCS)
+                for pool in self.pools
+            ]
 
         if self.encoding is not None:
             with closing(self.encoding.forward(pool_tile)) as results:
-                for tile, partials in results:
-                    for pool, partial in zip(self.pools, partials):
-                        pool.merge(tile, partial)
+                for pool, part, partial in chain.from_iterable(results):
+                    pool.merge(part, partial)
         pooled = self.xp.concatenate([pool.finish() for pool in self.pools], axis=1)
         if len(pooled) == self.n_docs:
             return pooled
@@ -82,7 +104,11 @@ class Branch:
         pools = self._with_gradients(d_output)
 
         def unpool(tile: Tile, Y: Array, dY: Array) -> list[list[Update]]:
-            return [pool.backward(tile, Y, d_pooled[tile.docs], dY) for pool, d_pooled in pools]
+            return [
+                pool.backward(part, Y[:, columns], d_pooled[part.docs], dY[:, columns])
+                for part, columns in tile.parts(POOL_DOCS)
+                for pool, d_pooled in pools
+            ]
 
         with closing(self.encoding.backward(unpool, gradients)) as results:
             for update in chain.from_iterable(chain.from_iterable(results)):

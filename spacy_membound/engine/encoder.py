@@ -23,7 +23,7 @@ class Job:
     n_tokens: int
     # Whether the encoder gets dropout and a gradient.
     train: bool = False
-    # Whether the backward pass reads the token vectors again.
+    # Whether there is a backward pass even without `train`, which reads the token vectors again.
     revisit: bool = False
 
     @property
@@ -50,8 +50,8 @@ class Pass(Protocol):
         self, work: Callable[[Tile, Array, Array], T], gradients: Gradients
     ) -> Generator[T, None, None]:
         """Yield `work(tile, Y, dY)`, which adds the gradient of Y to the zeros in dY. With
-        `Job.train`, add the encoder's own gradient to `gradients`. Without `Job.revisit`, Y may
-        be None. The tiles need not be those of `forward`."""
+        `Job.train`, add the encoder's own gradient to `gradients`.
+        The tiles need not be those of `forward`."""
 
 
 class Encoder(Protocol):

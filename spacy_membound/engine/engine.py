@@ -11,7 +11,7 @@ from ..optim.gradients import Gradients
 from ..optim.threads import single_threaded_blas
 from ..tokens.documents import Documents
 from .attribution import attribute
-from .branch import Branch
+from .branch import Branch, Pooled
 from .costs import Costs, WeightTable
 from .dropout import Noise
 from .encoder import Encoder, Job
@@ -47,6 +47,11 @@ class Engine:
         encoded = () if self.encoder is None else self.encoder.attrs
         return tuple(dict.fromkeys(encoded + self._graph.leaf_attrs))
 
+    @property
+    def pooling(self) -> str | None:
+        """Names the pools above the encoder. None without one, or if a pool has weights."""
+        return None if self._graph.branch is None else self._graph.branch.pooling
+
     def tables(self, n_labels: int, vector_width: int) -> list[WeightTable]:
         """All of the model's weights, those of an encoder that it listens to included."""
         return count_tables(self._current_graph(), n_labels, vector_width)
@@ -54,14 +59,23 @@ class Engine:
     def costs(self, n_labels: int, vector_width: int) -> Costs:
         return count_costs(self._current_graph(), n_labels, vector_width)
 
-    def predict(self, documents: Any, settings: Settings) -> Array:
+    def pool(self, documents: Documents, settings: Settings) -> Array:
+        """(documents, pools * width): what the encoder and its pools predict, for one or more
+        documents. While those don't change, it can be handed back as `pooled` to skip them."""
+        with _working():
+            heads = self._heads(documents, Job(settings, _n_tokens(documents)))
+            outputs = [head.branch.forward() for _, head in heads if head.branch]
+        return self.model.ops.xp.concatenate(outputs)
+
+    def predict(self, documents: Any, settings: Settings, pooled: Array | None = None) -> Array:
         """(documents, labels), on the model's device. An empty document pools to zeros."""
         documents = as_documents(documents)
         xp = self.model.ops.xp
         scores: Any = None
         with _working():
             root = self._current_graph().root
-            for first, head in self._heads(documents, Job(settings, _n_tokens(documents))):
+            job = Job(settings, _n_tokens(documents))
+            for first, head in self._heads(documents, job, None, pooled):
                 Y, _ = head.run(root)
                 if scores is None:
                     scores = xp.empty((len(documents), Y.shape[1]), dtype="float32")
@@ -79,6 +93,7 @@ class Engine:
         keys: Sequence[int],
         gradients: Gradients,
         train_encoder: bool = True,
+        pooled: Array | None = None,
     ) -> float:
         """Add the documents' gradients to `gradients`, and return stock's loss for the encoder.
 
@@ -95,7 +110,7 @@ class Engine:
             graph = self._current_graph()
             revisit = graph.branch is not None and graph.branch.has_attention
             job = Job(settings, _n_tokens(documents), train_encoder, revisit)
-            for first, head in self._heads(documents, job, Noise(dropout, seed, keys)):
+            for first, head in self._heads(documents, job, Noise(dropout, seed, keys), pooled):
                 scores, backprop = head.run(graph.root)
                 d_scores = get_d_scores(first, scores).astype("float32", copy=False)
                 backprop(d_scores, gradients)
@@ -120,17 +135,25 @@ class Engine:
             yield from attribute(head, root, label)
 
     def _heads(
-        self, documents: Documents, job: Job, noise: Noise | None = None
+        self,
+        documents: Documents,
+        job: Job,
+        noise: Noise | None = None,
+        pooled: Array | None = None,
     ) -> Iterator[tuple[int, Head]]:
         """Each group of documents, with the index of its first."""
-        ops, nodes = self.model.ops, self._graph.branch
+        ops, nodes = self.model.ops, self._graph.branch if pooled is None else None
         max_tokens, gap = _GROUP_TILES * job.settings.tile_size, 0
         if nodes is not None:
             start = nodes.encoder.begin(job)
             max_tokens, gap = nodes.encoder.group_tokens(job), nodes.encoder.gap
         for first, group in documents.groups(max_tokens, group_docs(self._n_labels()), gap):
             own = noise and noise.select(range(first, first + len(group)))
-            branch = nodes and Branch(nodes, start, group, ops=ops, job=job, noise=own)
+            branch: Branch | Pooled | None = None
+            if nodes is not None:
+                branch = Branch(nodes, start, group, ops=ops, job=job, noise=own)
+            elif pooled is not None:
+                branch = Pooled(pooled[first : first + len(group)])
             yield first, Head(group, branch, own, ops)
 
     def _n_labels(self) -> int:

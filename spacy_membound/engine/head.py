@@ -11,7 +11,7 @@ from thinc.api import Model, Ops
 from ..optim.buffers import Array
 from ..optim.gradients import Gradients
 from ..tokens.documents import Documents
-from .branch import Branch
+from .branch import Branch, Pooled
 from .costs import WeightTable
 from .dropout import Noise
 from .layers import ACTIVATIONS, WEIGHTED, Backprop
@@ -58,7 +58,7 @@ class Head:
     """`noise` is None in prediction."""
 
     documents: Documents
-    branch: Branch | None
+    branch: Branch | Pooled | None
     noise: Noise | None
     ops: Ops
     n_dropouts: int = field(default=0, init=False)

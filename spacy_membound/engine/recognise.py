@@ -102,7 +102,8 @@ def _branch(encoder: Encoder, layers: Layers) -> BranchNodes:
         return BranchNodes(encoder, (attention,), has_attention=True, has_keys=gelu is not None)
     first = layers.take("reduce_max", "concatenate", *SUMS)
     pools: list[PoolMaker] = []
-    for node in first.layers or [first]:
+    nodes = first.layers or [first]
+    for node in nodes:
         kind = layer_kind(node)
         if kind == "reduce_max":
             pools.append(MaxPool)
@@ -110,7 +111,7 @@ def _branch(encoder: Encoder, layers: Layers) -> BranchNodes:
             pools.append(partial(SumPool, kind))
         else:
             raise unknown_layer(node)
-    return BranchNodes(encoder, tuple(pools))
+    return BranchNodes(encoder, tuple(pools), "|".join(str(layer_kind(node)) for node in nodes))
 
 
 def _from_array(node: Model) -> Step:

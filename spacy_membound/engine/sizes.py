@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .branch import BranchNodes
+from .branch import POOL_DOCS, BranchNodes
 from .costs import Costs, WeightTable, dense_table
 from .encoder import Encoder
 from .head import Step
@@ -45,11 +45,11 @@ def count_costs(graph: ClassifierGraph, n_labels: int, vector_width: int) -> Cos
     if graph.branch is None:
         return Costs(fixed=fixed, fixed_on_host=on_host)
     costs, has_keys = graph.branch.encoder.costs(vector_width), graph.branch.has_keys
-    keys = 32 * width * has_keys
+    pools = 16 * POOL_DOCS + 32 * width * has_keys
     return replace(
         costs,
-        train_per_token=costs.train_per_token + keys,
-        predict_per_token=costs.predict_per_token + keys,
+        train_per_token=costs.train_per_token + pools,
+        predict_per_token=costs.predict_per_token + pools,
         fixed=costs.fixed + fixed,
         fixed_on_host=costs.fixed_on_host + on_host,
         products=costs.products + ((width, width),) * has_keys,

@@ -1,5 +1,6 @@
 """A tile: the tokens that an encoder hands to the pools at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy
@@ -32,3 +33,16 @@ class Tile:
     def ends(self) -> NDArray:
         """The column after each document's last."""
         return self.columns + (self.stops - self.starts)
+
+    def parts(self, max_docs: int) -> Iterator[tuple["Tile", slice]]:
+        """Tiles of at most `max_docs` documents, each with the columns that it has in this one."""
+        if len(self.starts) <= max_docs:
+            yield self, slice(None)
+            return
+        for first in range(0, len(self.starts), max_docs):
+            own = slice(first, min(first + max_docs, len(self.starts)))
+            docs = slice(self.docs.start + own.start, self.docs.start + own.stop)
+            columns = self.columns[own]
+            low, high = columns.item(0), self.ends.item(own.stop - 1)
+            part = Tile(docs, self.starts[own], self.stops[own], columns - low, high - low)
+            yield part, slice(low, high)

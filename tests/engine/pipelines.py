@@ -156,7 +156,9 @@ def as_documents(docs):
     return DocDocuments(docs) if isinstance(docs, list) else docs
 
 
-def collect(nlp, docs, *, first=0, dropout=0.0, seed=0, train_encoder=True, **settings):
+def collect(
+    nlp, docs, *, first=0, dropout=0.0, seed=0, train_encoder=True, pooled=None, **settings
+):
     """Uncommitted gradients and the loss, for the documents of a batch from index `first` on."""
     engine, gradients = compile_classifier(nlp, "textcat").engine, Gradients()
     gold = engine.model.ops.xp.asarray(truths(first + len(docs))[first:])
@@ -169,6 +171,7 @@ def collect(nlp, docs, *, first=0, dropout=0.0, seed=0, train_encoder=True, **se
         keys=range(first, first + len(docs)),
         gradients=gradients,
         train_encoder=train_encoder,
+        pooled=pooled,
     )
     return gradients, loss
 

@@ -1,5 +1,5 @@
 """A stand-in for CuPy on the CPU. Like CuPy's, its arrays refuse to mix with NumPy's, and it has
-only the functions and options that CuPy has. It counts the copies back to the host."""
+only the functions and options that CuPy has. It counts calls, and copies back to the host."""
 
 import operator
 
@@ -14,8 +14,8 @@ BINARY = "add sub mul truediv pow matmul and or".split()  # noqa: SIM905
 COMPARISONS = "eq ne lt le gt ge".split()  # noqa: SIM905
 
 
-class Transfers:
-    to_host = 0
+class Calls:
+    to_host = on_device = 0
 
 
 def unwrap(value):
@@ -31,6 +31,9 @@ def unwrap(value):
 def on_device(function):
     def call(*args, **kwargs):
         assert "mode" not in kwargs, "CuPy has no such option"
+        if function is numpy.matmul and "out" in kwargs:
+            assert kwargs["out"].ndim > 1, "CuPy 12 and 13 crash on this"
+        Calls.on_device += 1
         result = function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
         # CuPy has no scalars: a reduction gives an array without dimensions.
         is_array = isinstance(result, numpy.ndarray | numpy.generic)
@@ -61,7 +64,7 @@ class DeviceArray:
         return (self[i] for i in range(len(self)))
 
     def get(self):
-        Transfers.to_host += 1
+        Calls.to_host += 1
         return self.data.copy()
 
     def __float__(self):

@@ -21,7 +21,7 @@ from .pipelines import (
     parameters,
     pop_gradients,
 )
-from .strict_arrays import XP, Transfers, move_to_device
+from .strict_arrays import XP, Calls, move_to_device
 
 
 def test_the_stand_in_refuses_to_mix_with_numpy():
@@ -51,14 +51,27 @@ def test_no_tile_makes_a_round_trip_to_the_host(head):
     nlp = move_to_device(make(head, listener=True))
 
     def transfers(length):
-        before, docs = Transfers.to_host, make_docs(nlp, [length])
+        before, docs = Calls.to_host, make_docs(nlp, [length])
         engine_scores(nlp, docs, tile_size=16)
         tiled_encoder(nlp, "tok2vec")(as_documents(docs), Settings(tile_size=16))
         collect(nlp, docs, tile_size=16, dropout=0.1)[0].commit()
-        return Transfers.to_host - before
+        return Calls.to_host - before
 
     # The scores, the loss, and the gradient of the bag of words' scores.
     assert transfers(10) == transfers(200) <= 3
+
+
+def test_a_batch_that_fits_one_tile_takes_the_device_calls_of_one_document():
+    nlp = move_to_device(make(listener=True))
+
+    def calls(lengths):
+        before, docs = Calls.on_device, make_docs(nlp, lengths)
+        collect(nlp, docs, tile_size=4096, dropout=0.1)
+        return Calls.on_device - before
+
+    # The first call allocates the buffers.
+    calls([250] * 16)
+    assert calls([250] * 16) == calls([20])
 
 
 def test_gradients_travel_from_a_device_and_to_one():

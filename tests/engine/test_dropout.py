@@ -97,7 +97,7 @@ def test_gradients_with_dropout_agree_with_finite_differences(head):
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_masks_drop_the_rate_asked_for_without_correlation(rate):
     nlp = make("cnn")
-    stream = Stream(as_documents(make_docs(nlp, [2000])), halo=0, tile_size=10**6)
+    stream = Stream(as_documents(make_docs(nlp, [2000])), halo=0, tile_size=10**6, even=False)
     noise = Noise(rate, 0, [0])
     tile = stream.tile(0)
     tokens = noise.tokens(tile.owners, tile.positions, tile.is_token)[:2000]

@@ -130,9 +130,24 @@ def test_empty_documents_alone_score_as_in_a_stock_batch(head):
     assert engine_scores(nlp, []).shape == (0, 3)
 
 
-def test_many_short_documents_share_tiles_and_match_stock():
-    nlp = make("reduce")
+@pytest.mark.parametrize("head", ["reduce", "attention"])
+def test_many_short_documents_share_tiles_and_match_stock(head):
+    nlp = make(head)
     assert_matches_stock(nlp, make_docs(nlp, [1, 2, 5] * 100))
+
+
+def test_a_frozen_encoders_pooled_vectors_can_be_handed_back():
+    nlp = make("cnn", listener=True)
+    docs = make_docs(nlp, [3, 1, 9] * 100)
+    engine = compile_classifier(nlp, "textcat").engine
+    pooled = engine.pool(as_documents(docs), Settings())
+    assert engine.pooling == "reduce_mean" and pooled.shape == (300, 12)
+    scores = stock_scores(nlp, docs)
+    expected, _ = stock_gradients(nlp, docs, exclude=["tok2vec"], annotates=["tok2vec"])
+    others = make_docs(nlp, [1] * 300)
+    actual = engine.predict(as_documents(others), Settings(), pooled)
+    numpy.testing.assert_allclose(actual, scores, atol=1e-5)
+    assert_close(engine_gradients(nlp, others, train_encoder=False, pooled=pooled)[0], expected)
 
 
 def test_token_vectors_match_stock():

@@ -76,7 +76,7 @@ class Block:
         winners = None if saved is None else self._winners(Z, A, saved)
         A -= self.averager @ A
         variance = self.averager @ xp.square(A, out=scratch.get("Z", *A.shape))
-        inverse_std = 1 / xp.sqrt(variance + 1e-8)
+        inverse_std = (variance + 1e-8) ** -0.5
         A *= inverse_std
         xp.multiply(A, self.G, out=Y)
         Y += self.b
@@ -101,8 +101,10 @@ class Block:
         dZ = self.convolution.outputs(n, scratch)
         along = xp.multiply(dY, activation.Xhat, out=scratch.get("Z", *dY.shape))
         summer = xp.full(n, self.scale, dtype="float32")
-        (along @ summer).sum(axis=0, out=gradient[:nO])
-        (dY @ summer).sum(axis=0, out=gradient[nO : 2 * nO])
+        for values, total in [(along, gradient[:nO]), (dY, gradient[nO : 2 * nO])]:
+            xp.dot(values[0], summer, out=total)
+            for phase in values[1:]:
+                total += phase @ summer
         weighted_averager = self.G.T / nO
         xp.multiply(activation.Xhat, weighted_averager @ along, out=along)
         along += weighted_averager @ dY

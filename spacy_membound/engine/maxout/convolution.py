@@ -131,7 +131,7 @@ class PairedConvolution:
         dM = scratch.get("Z", 4, rows, n)
         xp.add(dM[0], dM[1], out=dM[2])
         xp.subtract(dM[0], dM[1], out=dM[3])
-        xp.matmul(dM[2], xp.ones(n, dtype="float32"), out=dW[-rows:])
+        xp.dot(dM[2], xp.ones(n, dtype="float32"), out=dW[-rows:])
         multiply(dM, V, dW[:-rows].reshape(4, rows, nI), xp)
         dV = scratch.get("windows", 4, nI, n)
         multiply(self.W[:, :, :-1].transpose(0, 2, 1), dM, dV, xp)

@@ -55,12 +55,13 @@ class MaxoutPass:
         self.noise = noise if noise is not None and noise.rate > 0 else None
         if self.noise is not None:
             stack.use_dropout(self.noise)
-        settings = job.settings
-        self.stream = Stream(documents, halo=stack.nodes.halo, tile_size=settings.tile_size)
+        settings, nodes, on_cpu = job.settings, stack.nodes, self.xp is numpy
+        self.stream = Stream(documents, halo=nodes.halo, tile_size=settings.tile_size, even=on_cpu)
         # CuPy's current device belongs to the calling thread, and one thread keeps a GPU busy.
-        self.threads = settings.threads if self.stream.n_tiles > 1 and self.xp is numpy else 1
-        tile_bytes = stack.nodes.kept_per_token * self.stream.max_width
-        self.n_kept = settings.keep_bytes // tile_bytes if job.has_backward else 0
+        self.threads = settings.threads if self.stream.n_tiles > 1 and on_cpu else 1
+        room = settings.keep_bytes // nodes.kept_per_token if job.has_backward else 0
+        # Each thread needs room to compute a tile again, and until then that can keep one.
+        self.n_kept = room // self.stream.max_width + self.threads * job.train
         self.kept: dict[int, tuple[HaloTile, Trace, Buffers]] = {}
         self.loss: Any = 0.0
 
@@ -109,12 +110,13 @@ class MaxoutPass:
         self, work: Callable[[Tile, Array, Array], T], index: int
     ) -> tuple[T, _TileGradients | None]:
         xp, stack, scratch = self.xp, self.stack, _SCRATCH.take(self.xp)
+        saved: Buffers | None
         if index in self.kept:
             tile, trace, saved = self.kept.pop(index)
         else:
-            tile, saved = self.stream.tile(index), _SAVED.take(xp)
+            tile, saved = self.stream.tile(index), _SAVED.take(xp) if self.train else None
             trace = stack.forward(tile, self.noise, scratch, saved)
-        dY = scratch.get("Y", stack.width, tile.width)
+        dY = scratch.get("Y" if saved else "dY", stack.width, tile.width)
         dY.fill(0)
         result, own = work(tile, trace.Y, dY), None
         if self.train:
@@ -124,6 +126,7 @@ class MaxoutPass:
             dY -= _FLUSH
             own.loss = xp.dot(dY.reshape(-1), dY.reshape(-1)).astype("float64")
             own.tables = stack.backward(tile, trace, dY, own.dense, scratch)
-        _SAVED.give(saved)
+        if saved is not None:
+            _SAVED.give(saved)
         _SCRATCH.give(scratch)
         return result, own

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy
+
 from ...optim.buffers import Array, Buffers
 from ...optim.gradients import Gradients
 from ..dropout import Noise
@@ -65,8 +67,9 @@ class Stack:
     def __init__(self, nodes: StackNodes, job: Job) -> None:
         ops = nodes.embedding.block.maxout.ops
         self.nodes, self.xp, self.width = nodes, ops.xp, nodes.width
-        # Arranging the weights for pairs costs more than it saves on a few tokens.
-        enough = 2 * job.n_tokens >= job.settings.tile_size
+        # Arranging the weights for pairs costs more than it saves on a few tokens. On a GPU,
+        # so do its further kernel launches.
+        enough = ops.xp is numpy and 2 * job.n_tokens >= job.settings.tile_size
         paired = enough and all(layer.window == 1 for layer in nodes.layers)
         self.phases = 2 if paired else 1
         self.embedding = Embedding(nodes.embedding, ops)

@@ -37,7 +37,7 @@ class Stream:
     """Non-empty documents, with `halo` columns of padding between neighbours and endless
     padding at both ends."""
 
-    def __init__(self, documents: Documents, *, halo: int, tile_size: int) -> None:
+    def __init__(self, documents: Documents, *, halo: int, tile_size: int, even: bool) -> None:
         self.documents, self.lengths, self.halo = documents, documents.lengths, halo
         self.stops = (self.lengths + halo).cumsum() - halo
         self.starts = self.stops - self.lengths
@@ -45,7 +45,7 @@ class Stream:
         self.n_tiles = -(-self.size // tile_size)
         # An even number keeps two cores busy to the end. The rule can't look at the number of
         # threads, since the cuts decide how sums are rounded.
-        if self.n_tiles % 2 and self.size >= (self.n_tiles + 1) * max(tile_size // 4, 1):
+        if even and self.n_tiles % 2 and self.size >= (self.n_tiles + 1) * max(tile_size // 4, 1):
             self.n_tiles += 1
         self.max_width = _width(-(-self.size // self.n_tiles), halo)
 
