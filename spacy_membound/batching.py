@@ -18,7 +18,7 @@ def batched(
     max_items: int = 0,
 ) -> Iterator[list[Item]]:
     """Batches that weigh at most `size`, or the next of its values. Reads one item ahead,
-    unless the batch has `max_items`."""
+    unless the batch is over its size or has `max_items`."""
     limits = size if isinstance(size, Iterator) else repeat(size)
     batch: list[Item] = []
     room = 0
@@ -31,7 +31,9 @@ def batched(
             batch, room = [], next(limits)
         batch.append(item)
         room -= length
-        if len(batch) == max_items:
+        # A huge one mustn't stay alive while the next is read.
+        del item
+        if len(batch) == max_items or room < 0:
             yield batch
             batch = []
     if batch:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sized
 from itertools import chain, repeat
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from spacy.training import Example
 
 from ..batching import batched
 from ..errors import ConfigError
-from .stored_example import StoredExample
+from .examples import view_of
 
 Item = TypeVar("Item", bound=Sized)
 # The key in `vocab.cfg` for the plan's batch size: the vocab is all that a batcher can reach.
@@ -46,7 +46,8 @@ class TokenBatcher:
         if first is None:
             return
         if self.size is None:
-            vocab = first.view.vocab if isinstance(first, StoredExample) else first.x.vocab
+            view = view_of(first)
+            vocab: Any = first.x.vocab if view is None else view.vocab
             if PLANNED_TOKENS not in vocab.cfg:
                 raise ConfigError(
                     "batch_by_memory.v1 has no budget to go by.",

@@ -13,8 +13,23 @@ from ..sources.faults import show, show_all
 from ..store.labels import gather_rows
 from ..store.store import Indices, Store
 from ..units import count
+from .duplicates import count_duplicates as count_duplicates
+from .duplicates import find_conflicts, find_duplicates
 
 _warn_once = lru_cache(maxsize=256)(warn)
+# More of a corpus than this in tokens that are no words isn't a few URLs.
+_OVERLONG_SHARE = 1 / 3
+
+
+def check_tokens(store: Store, lang: str) -> None:
+    """Warn if the tokenizer doesn't find the text's words."""
+    if store.overlong_share > _OVERLONG_SHARE:
+        _warn_once(
+            f"{store.source}: {store.overlong_share:.0%} of the text is in tokens that are too "
+            f'long to be words, so the tokenizer of "{lang}" doesn\'t suit it.\n'
+            "  Give init-config the text's language, such as --lang zh, ja or th, "
+            "or set another tokenizer in [nlp.tokenizer]."
+        )
 
 
 def check_labels(store: Store, indices: Indices | None, *, exclusive: bool, component: str) -> None:
@@ -51,6 +66,17 @@ def check_labels(store: Store, indices: Indices | None, *, exclusive: bool, comp
         )
     if never := _named(store, (positive == 0) & (known > 0)):
         _warn_once(f"{store.source}: no positive training example of {_list(never)}.")
+
+
+def check_conflicts(store: Store, indices: Indices | None, *, exclusive: bool) -> None:
+    """Warn of identical texts with different labels."""
+    if pairs := len(conflicts := find_conflicts(store, indices, exclusive=exclusive)):
+        first, second = map(store.place, conflicts[0].tolist())
+        _warn_once(
+            f"{first} has the same text as {second.removeprefix(f'{store.source}, ')}, but other "
+            f"labels. {count(pairs, 'text')} {'is' if pairs == 1 else 'are'} like this, "
+            "and no model can get all of their copies right."
+        )
 
 
 def _check_exclusive(store: Store, docs: NDArray[Any], n: NDArray[Any], component: str) -> None:
@@ -100,7 +126,7 @@ def check_dev(
         _warn_once(
             f"The training data has the text of {len(copies):,} of "
             f"{count(len(dev_docs), 'dev document')}, which flatters the scores. "
-            f"The first is {dev.place(copies[0])}."
+            f"The first is {dev.place(copies[0])}.\n  {_remove_copies(dev, train is dev)}"
         )
 
 
@@ -114,7 +140,7 @@ def check_folds(store: Store, tests: Sequence[NDArray[Any]]) -> None:
         warn(
             f"{len(copies):,} of {count(len(docs), 'document')} have the same text as one in "
             f"another fold, which flatters the scores. The first is {store.place(copies.min())}.\n"
-            "  Remove the copies, or give them one value of group_field."
+            f"  {_remove_copies(store, True)}"
         )
     counts = numpy.array([store.label_index.count_positive(test) for test in tests])
     if rare := _named(store, (counts.max(axis=0) > 0) & (counts.min(axis=0) == 0)):
@@ -124,20 +150,15 @@ def check_folds(store: Store, tests: Sequence[NDArray[Any]]) -> None:
         )
 
 
-def find_duplicates(
-    train: Store, train_indices: Indices | None, dev: Store, dev_indices: Indices | None
-) -> NDArray[numpy.intp]:
-    """The dev documents whose text, less whitespace at its ends, is in training too."""
-    docs = dev.nonempty(dev_indices)
-    seen = numpy.sort(train.digests()[train.nonempty(train_indices)])
-    texts = dev.digests()[docs]
-    return docs[numpy.searchsorted(seen, texts) < numpy.searchsorted(seen, texts, side="right")]
-
-
-def count_duplicates(
-    train: Store, train_indices: Indices | None, dev: Store, dev_indices: Indices | None
-) -> int:
-    return len(find_duplicates(train, train_indices, dev, dev_indices))
+def _remove_copies(store: Store, was_split: bool) -> str:
+    if not was_split:
+        return "Remove the copies from one of the two."
+    if field := store.faults.fields.get("group_hint"):
+        return (
+            f'Keep each text on one side: set group_field = "{field}" in both readers '
+            f"(--group-field {field})."
+        )
+    return "Remove the copies, or give them one value of group_field."
 
 
 def _named(store: Store, chosen: NDArray[numpy.bool_]) -> list[str]:

@@ -1,6 +1,6 @@
 """What to do with a long document: read it whole, truncate it, or cut it into windows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy
 from numpy.typing import NDArray
 
 from ..errors import ConfigError
-from ..tokens.batch import TokenBatch
 from ..tokens.document import Excerpt, Tokens
-from ..tokens.documents import Documents, Excerpts
+from ..tokens.documents import Documents
+from ..tokens.pieces import Truncated, Windows
 from ..tokens.ranges import Ints
 
+Scores = NDArray[numpy.float32]
 CFG_KEY = "membound_policy"
 _CHOICES = {
     "long_docs": ("whole", "truncate", "window"),
@@ -86,16 +87,29 @@ class LongDocs:
 
     def split(self, documents: Documents) -> Documents:
         """Every document's pieces, in order."""
-        size, lengths = self.max_tokens, documents.lengths
-        if self.whole or lengths.max(initial=0) <= size:
+        if self.whole:
             return documents
         if self.long_docs == "window":
-            return Windows(documents, self.count_pieces(lengths), size, self.stride or size)
-        head = {"head": size, "tail": 0, "both": size - size // 2}[self.keep]
-        heads = numpy.minimum(lengths, head)
-        starts = numpy.stack([0 * heads, numpy.maximum(lengths - (size - head), heads)], axis=1)
-        stops = numpy.stack([heads, lengths], axis=1)
-        return Excerpts(documents, numpy.arange(len(lengths)), starts, stops)
+            return self.windows(documents)
+        return Truncated(documents, self.max_tokens, self._head)
+
+    def windows(self, documents: Documents) -> Windows:
+        counts = self.count_pieces(documents.lengths_of(numpy.arange(len(documents))))
+        return Windows(documents, counts, self.max_tokens, self.stride or self.max_tokens)
+
+    def positions(self, length: int, piece: int) -> Ints:
+        """Where the tokens of one piece are in a document of `length` tokens."""
+        size = length if self.whole else min(length, self.max_tokens)
+        places = numpy.arange(size)
+        if self.long_docs == "window":
+            return places + min(piece * (self.stride or size), length - size)
+        places[self._head :] += length - size
+        return places
+
+    @property
+    def _head(self) -> int:
+        size = self.max_tokens
+        return {"head": size, "tail": 0, "both": size - size // 2}[self.keep]
 
     def piece(self, tokens: Tokens, number: int = 0) -> Tokens:
         length, size = len(tokens), self.max_tokens
@@ -113,50 +127,30 @@ class LongDocs:
         return (self.piece(tokens, number) for number in range(count))
 
     def combine(
-        self, scores: NDArray[numpy.float32], counts: NDArray[numpy.int64], *, exclusive: bool
-    ) -> NDArray[numpy.float32]:
-        """Pool (n_pieces, n_labels) into (n_docs, n_labels), given each document's count."""
-        if len(scores) == len(counts):
-            return scores
-        starts = counts.cumsum() - counts
+        self, chunks: Scores | Iterable[Scores], counts: Ints, *, exclusive: bool
+    ) -> Scores:
+        """Pool the pieces' scores into (n_docs, n_labels), given each document's count. They may
+        come as consecutive chunks of (n_pieces, n_labels), of which none is kept."""
+        if isinstance(chunks, numpy.ndarray):
+            chunks = [chunks]
+        if (counts == 1).all():
+            return numpy.concatenate(list(chunks))
+        merge = numpy.add if self.pool == "mean" else numpy.maximum
+        stops, done = counts.cumsum(), 0
+        pooled: Any = None
+        for scores in chunks:
+            if pooled is None:
+                start = 0.0 if self.pool == "mean" else -numpy.inf
+                pooled = numpy.full((len(counts), scores.shape[1]), start)
+            owners = stops.searchsorted(numpy.arange(done, done + len(scores)), side="right")
+            docs, firsts = numpy.unique(owners, return_index=True)
+            pooled[docs] = merge(pooled[docs], merge.reduceat(scores, firsts, dtype=numpy.float64))
+            done += len(scores)
         if self.pool == "mean":
-            totals = numpy.add.reduceat(scores, starts, dtype=numpy.float64)
-            return (totals / counts[:, None]).astype(numpy.float32)
-        peaks = numpy.maximum.reduceat(scores, starts)
-        if exclusive:
-            pooled = counts > 1
-            peaks[pooled] /= peaks[pooled].sum(axis=1, keepdims=True)
-        return peaks
+            pooled /= counts[:, None]
+        elif exclusive:
+            pooled[counts > 1] /= pooled[counts > 1].sum(axis=1, keepdims=True)
+        return pooled.astype(numpy.float32)
 
 
 WHOLE = LongDocs()
-
-
-class Windows(Documents):
-    """`counts[i]` windows over each of `source`'s documents. Nothing is kept for each window,
-    since there may be one for every token."""
-
-    def __init__(self, source: Documents, counts: Ints, size: int, stride: int) -> None:
-        self.source = source
-        self.size = size
-        self.stride = stride
-        self.firsts = numpy.concatenate([[0], counts.cumsum()])
-
-    def __len__(self) -> int:
-        return self.firsts.item(-1)
-
-    def owners(self, windows: Ints) -> Ints:
-        """The document that each window lies in."""
-        return self.firsts.searchsorted(windows, side="right") - 1
-
-    def lengths_of(self, docs: Ints) -> Ints:
-        return numpy.minimum(self.source.lengths[self.owners(docs)], self.size)
-
-    def read_ranges(
-        self, attrs: Sequence[int], docs: Ints, starts: Ints, stops: Ints
-    ) -> TokenBatch:
-        owners = self.owners(docs)
-        # The last window ends with the document, so that none is a meaningless stub.
-        last = numpy.maximum(self.source.lengths[owners] - self.size, 0)
-        offsets = numpy.minimum((docs - self.firsts[owners]) * self.stride, last)
-        return self.source.read_ranges(attrs, owners, offsets + starts, offsets + stops)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,11 +14,16 @@ from spacy.training import Example
 
 from ..compat.language import transient_words
 from ..errors import ConfigError, DataError
+from ..memory.budget import Budget
+from ..memory.release import release
 from ..messages import warn
 from ..sources.record import ReadOptions
-from ..store.cache import open_store, temporary_store
+from ..store.cache import open_store
+from ..store.costs import augmenting_bytes
 from ..store.store import Store
+from ..store.temporary import temporary_store
 from ..units import count
+from .checks import check_tokens
 from .long_docs import WHOLE, LongDocs
 from .order import Permutation
 from .roles import check_components, reader_block
@@ -47,6 +53,8 @@ def create_corpus(
     encoding: str | None = None,
     delimiter: str | None = None,
     label_delimiter: str | None = None,
+    quote: str | None = None,
+    sheet: str | None = None,
     on_error: Literal["stop", "skip"] = "stop",
     holdout: float = 0.0,
     split: Literal["train", "dev"] | None = None,
@@ -77,6 +85,8 @@ def create_corpus(
             delimiter=delimiter,
             label_delimiter=label_delimiter,
             on_error=on_error,
+            quote=quote,
+            sheet=sheet,
         ),
         limit=limit,
         augmenter=augmenter,
@@ -120,31 +130,51 @@ class Corpus:
             return iter(view)
         order = Permutation(len(view), key=(training.get("seed") or 0, self.epoch))
         self.epoch += 1
-        return (StoredExample(view, index) for index in order)
+        return map(StoredExample, repeat(view), order)
 
     def view(self, nlp: Language) -> View:
         """The examples as a sequence. An augmenter runs over the corpus at each call, as it does
         in stock spaCy, and what it yields goes to a store of its own."""
-        budget = nlp.membound.budget if hasattr(nlp, "membound") else None
+        view = self.source_view(nlp)
+        if self.augmenter is None:
+            return view
+        guard = _budget(nlp).guard
+        longest = view.whole.longest()
+        guard.require(
+            view.reader_bytes,
+            f"Augmenting {longest.place} ({len(longest):,} tokens)",
+            "Or remove the reader's augmenter: it needs each document whole, as Docs.",
+        )
+        with guard.watch("prepare"):
+            examples = _augment(nlp, view.whole, self.augmenter)
+            fields = view.store.faults.fields
+            store = temporary_store(examples, nlp, cache_dir=self.cache_dir, fields=fields)
+        release()
+        if not store.lengths.any():
+            raise DataError(f"{self.path}: the augmenter yielded no text.", "Check the augmenter.")
+        store.build_peak = view.store.build_peak
+        augmented = View(store, store.lengths.nonzero()[0], self.policy, nlp.vocab)
+        augmented.reader_bytes = view.reader_bytes
+        return augmented
+
+    def source_view(self, nlp: Language) -> View:
+        """The examples before any augmenter, whose cost its `stats` include."""
         store = open_store(
             self.path,
             nlp,
             options=self.options,
             limit=self.limit,
             cache_dir=self.cache_dir,
-            budget=budget,
+            budget=_budget(nlp),
         )
         view = self._view
         if view is None or view.store is not store or view.vocab is not nlp.vocab:
             view = self._view = View(store, self._select(store), self.policy, nlp.vocab)
+            if self.augmenter is not None:
+                view.reader_bytes = augmenting_bytes(int(store.lengths[view.docs].max()))
             self._report_truncation(view)
-        if self.augmenter is None:
-            return view
-        examples = _augment(nlp, View(store, view.docs, WHOLE, nlp.vocab), self.augmenter)
-        augmented = temporary_store(examples, nlp, cache_dir=self.cache_dir)
-        if not augmented.lengths.any():
-            raise DataError(f"{self.path}: the augmenter yielded no text.", "Check the augmenter.")
-        return View(augmented, augmented.lengths.nonzero()[0], self.policy, nlp.vocab)
+            check_tokens(store, nlp.lang)
+        return view
 
     def _is_named_by(self, block: dict[str, Any]) -> bool:
         subset = block.get("subset")
@@ -177,7 +207,7 @@ class Corpus:
         if self.policy.long_docs != "truncate":
             return
         lengths = view.store.lengths[view.docs].astype(numpy.int64)
-        lost = lengths - view.lengths
+        lost = lengths - self.policy.piece_lengths(lengths)
         if lost.any():
             _warn_once(
                 f"{self.path}: truncating to {self.policy.max_tokens:,} tokens drops "
@@ -186,7 +216,12 @@ class Corpus:
             )
 
 
+def _budget(nlp: Language) -> Budget:
+    """spaCy gives a reader nothing but the pipeline."""
+    return nlp.membound.budget if hasattr(nlp, "membound") else Budget.resolve()
+
+
 def _augment(nlp: Language, view: View, augmenter: Augmenter) -> Iterator[Example]:
-    for handle in view:
+    for example in view:
         with transient_words(nlp):
-            yield from augmenter(nlp, handle.copy())
+            yield from augmenter(nlp, example.copy())

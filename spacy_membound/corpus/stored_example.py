@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy
 from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.vocab import Vocab
 
 from ..compat.loop import asked_by_stock_loop
-from ..tokens.docs import make_doc
 from ..tokens.document import Tokens
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class StoredExample(Example):
         self.index = index
 
     def __len__(self) -> int:
-        return self.view.lengths.item(self.index)
+        return self.view.length(self.index)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredExample, (self.view, self.index)
@@ -41,7 +41,7 @@ class StoredExample(Example):
     @property
     def row(self) -> int:
         """The document's number in the store."""
-        return self.view.rows.item(self.index)
+        return self.view.rows_of(numpy.array([self.index])).item()
 
     @property
     def cats(self) -> dict[str, float]:
@@ -53,7 +53,7 @@ class StoredExample(Example):
 
     @property
     def x(self) -> Doc:  # type: ignore[override]
-        return make_doc(self.tokens, self.view.vocab)
+        return self.view.documents.to_doc(self.index, self.view.vocab)
 
     @property
     def y(self) -> Doc:  # type: ignore[override]
@@ -68,18 +68,19 @@ class StoredExample(Example):
         return self if asked_by_stock_loop() else self.x
 
     def copy(self, vocab: Vocab | None = None) -> Example:
-        tokens = self.tokens
-        predicted = make_doc(tokens, self.view.vocab if vocab is None else vocab)
+        predicted = self.view.documents.to_doc(
+            self.index, self.view.vocab if vocab is None else vocab
+        )
         reference = predicted.copy()
         reference.cats = self.cats
         return Example(predicted, reference)
 
 
 def _delegate(name: str) -> property:
-    return property(lambda handle: getattr(handle.copy(), name))
+    return property(lambda example: getattr(example.copy(), name))
 
 
-# Example's compiled methods read its two Docs directly, and a handle has none.
+# Example's compiled methods read its two Docs directly, and a stored one has none.
 for _name in dir(Example):
     if _name not in vars(StoredExample) and _name != "from_dict" and not _name.startswith("_"):
         setattr(StoredExample, _name, _delegate(_name))

@@ -1,25 +1,29 @@
-"""Some of a store's documents, seen through a long-document policy as examples."""
+"""Some of a store's documents as examples: whole, truncated or in windows."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 from spacy.vocab import Vocab
 
+from ..store.labels import gather_rows
 from ..store.stats import CorpusStats
 from ..store.store import Store
-from ..tokens.document import Tokens
+from ..tokens.document import OneOf, Tokens
 from ..tokens.documents import Documents, Selection
 from .long_docs import WHOLE, LongDocs
 from .stored_example import StoredExample
 
 
 class View(Sequence[StoredExample]):
-    """`docs` are the documents' numbers in the store, rising. `rows` and `lengths` give each
-    example's document and length: with windows, one document has several in a row."""
+    """`docs` are the documents' numbers in the store, rising. `documents` has each example's
+    tokens: with windows, one document gives several in a row."""
 
     def __init__(self, store: Store, docs: NDArray[Any], policy: LongDocs, vocab: Vocab) -> None:
         self.store = store
@@ -28,46 +32,50 @@ class View(Sequence[StoredExample]):
         self.vocab = vocab
         # The policy to score these documents by, where it isn't the pipeline's own.
         self.scored_as: LongDocs | None = None
-        self.rows = self.docs
-        self.lengths = policy.piece_lengths(store.lengths[self.docs])
-        self._windows: NDArray[numpy.uint32] | None = None
-        if policy.long_docs == "window":
-            counts = policy.count_pieces(store.lengths[self.docs])
-            self.rows = self.docs.repeat(counts)
-            self.lengths = self.lengths.repeat(counts)
-            firsts = (counts.cumsum() - counts).repeat(counts)
-            self._windows = (numpy.arange(len(self.rows)) - firsts).astype(numpy.uint32)
+        self.reader_bytes = 0
+        chosen = Selection(store.documents, self.docs)
+        self._windows = policy.windows(chosen) if policy.long_docs == "window" else None
+        self.documents: Documents = self._windows or policy.split(chosen)
+        self._piece_lengths = policy.piece_lengths(store.lengths[self.docs])
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.documents)
 
     def __getitem__(self, index: int) -> StoredExample:  # type: ignore[override]
-        return StoredExample(self, range(len(self.rows))[index])
+        return StoredExample(self, range(len(self))[index])
 
     def __iter__(self) -> Iterator[StoredExample]:
-        return (StoredExample(self, index) for index in range(len(self)))
+        return map(StoredExample, repeat(self), range(len(self)))
 
-    def window(self, index: int) -> int:
-        """Which of its document's examples this is, from 0."""
-        return 0 if self._windows is None else self._windows.item(index)
-
-    @cached_property
-    def documents(self) -> Documents:
-        """Each example's tokens."""
-        return self.policy.split(Selection(self.store.documents, self.docs))
+    def length(self, index: int) -> int:
+        return self._piece_lengths.item(self._windows.owner(index) if self._windows else index)
 
     def rows_of(self, indices: NDArray[Any]) -> NDArray[Any]:
         """These examples' documents, by their numbers in the store."""
-        return self.rows[indices]
+        return self.docs[self._windows.owners(indices) if self._windows else indices]
+
+    def longest(self) -> StoredExample:
+        doc = int(self._piece_lengths.argmax())
+        return self[self._windows.firsts.item(doc) if self._windows else doc]
+
+    @cached_property
+    def rows(self) -> NDArray[Any]:
+        return self.rows_of(numpy.arange(len(self)))
+
+    @cached_property
+    def lengths(self) -> NDArray[Any]:
+        return self.documents.lengths
+
+    def window(self, index: int) -> int:
+        """Which of its document's examples this is, from 0."""
+        return index - self._windows.firsts.item(self._windows.owner(index)) if self._windows else 0
 
     def tokens(self, index: int) -> Tokens:
-        return self.policy.piece(self.store.tokens(self.rows.item(index)), self.window(index))
+        return OneOf(self.documents, index)
 
     def document(self, index: int) -> StoredExample:
         """The whole document that an example comes from."""
-        if self.policy.whole:
-            return StoredExample(self, index)
-        return StoredExample(self.whole, int(self.docs.searchsorted(self.rows[index])))
+        return StoredExample(self.whole, self._windows.owner(index) if self._windows else index)
 
     @cached_property
     def whole(self) -> "View":
@@ -80,18 +88,39 @@ class View(Sequence[StoredExample]):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two views only if they hold the same examples in the same order."""
-        description = f"{self.store.key} {self.policy}".encode()
-        return hashlib.sha256(description + self.docs.astype("<u4").tobytes()).hexdigest()
+        """Equal for views of the same texts, labels and groups, in the same order and as many
+        examples. Checkpoints keep it, so it must never depend on a version or a format."""
+        store, docs = self.store, self.docs
+        rows, entries = gather_rows(store.label_index.starts, docs)
+        facts = [*astuple(self.policy), len(self), store.labels]
+        hasher = hashlib.sha256(json.dumps(facts).encode())
+        for values in (
+            docs,
+            store.digests()[docs],
+            rows,
+            store.label_index.ids[entries],
+            store.label_index.values[entries].view(numpy.uint64),
+            store.label_index.count_known(docs),
+            docs[:0] if store.groups is None else store.groups[docs],
+        ):
+            hasher.update(values.astype("<u8"))
+        return hasher.hexdigest()
 
     def stats(self) -> CorpusStats:
+        lengths = self._piece_lengths
+        counts = self.policy.count_pieces(self.store.lengths[self.docs])
+        order = lengths.argsort()
+        middle = [(len(self) - 1) // 2, len(self) // 2]
+        medians = lengths[order[counts[order].cumsum().searchsorted(middle, side="right")]]
         return CorpusStats(
             n_examples=len(self),
             n_docs=len(self.docs),
-            n_tokens=int(self.lengths.sum(dtype=numpy.int64)),
-            max_length=int(self.lengths.max()),
-            median_length=int(numpy.median(self.lengths)),
+            n_tokens=int(counts @ lengths),
+            max_length=int(lengths.max()),
+            median_length=int(medians.mean()),
             labels=tuple(self.store.labels),
-            index_bytes=self.store.index_bytes + len(self) * (8 if self._windows is None else 16),
+            index_bytes=self.store.index_bytes + len(self.docs) * (16 if self._windows else 8),
             disk_bytes=self.store.disk_bytes,
+            reader_bytes=self.reader_bytes,
+            build_peak=self.store.build_peak,
         )

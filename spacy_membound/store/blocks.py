@@ -19,7 +19,7 @@ from ..tokens.arrays import ArrayTokens
 from ..tokens.batch import Numbers, TokenBatch
 from ..tokens.document import Tokens
 from ..tokens.ranges import Ints, renumber, spread
-from ..tokens.words import WIDTH, Rows, WordTable, word_keys, word_lengths
+from ..tokens.words import WIDTH, Rows, word_keys, word_lengths
 
 BLOCK_TOKENS = 4096
 COMMON_WORDS = (1 << 16) - BLOCK_TOKENS
@@ -34,11 +34,14 @@ _INTACT = 0x2144DF1C
 
 
 class BlockEncoder:
-    """Turns tokens into blocks, and fills `common` as it goes."""
+    """Turns tokens into blocks, and gathers the common words as it goes."""
 
     def __init__(self) -> None:
-        self.common = WordTable()
-        self._ids: dict[int, int] = {}
+        self.common_rows: list[Rows] = []
+        self.common_text = bytearray()
+        # The common words' keys, sorted, and their ids. The last key only ends every search.
+        self._keys = numpy.array([2**64 - 1], dtype=numpy.uint64)
+        self._ids = numpy.array([-1], dtype=numpy.int32)
         self._seen = numpy.full(_SEEN_SLOTS, False)
         self._count = 0
 
@@ -83,8 +86,9 @@ class BlockEncoder:
         """Each word's id among the common words, or -1."""
         table = tokens.table
         keys = word_keys(table.rows)
-        ids = numpy.array([self._ids.get(key, -1) for key in keys.tolist()], dtype=numpy.int32)
-        start = len(self.common)
+        places = self._keys.searchsorted(keys)
+        ids = numpy.where(self._keys[places] == keys, self._ids[places], numpy.int32(-1))
+        start = len(self._keys) - 1
         if start == COMMON_WORDS:
             return ids
         new = numpy.flatnonzero((ids < 0) & (word_lengths(table.rows) <= _LONGEST_COMMON))
@@ -94,9 +98,14 @@ class BlockEncoder:
             self._seen[slots] = True
             new = new[again]
         new = new[: COMMON_WORDS - start]
+        if not len(new):
+            return ids
         ids[new] = numpy.arange(start, start + len(new))
-        self._ids.update(zip(keys[new].tolist(), ids[new].tolist()))
-        self.common.extend(table.rows[new], table.spell(new))
+        self.common_rows.append(table.rows[new])
+        self.common_text += "".join(table.spell(new)).encode()
+        new = new[keys[new].argsort()]
+        self._keys = numpy.insert(self._keys, places[new], keys[new])
+        self._ids = numpy.insert(self._ids, places[new], ids[new])
         return ids
 
 

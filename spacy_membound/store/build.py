@@ -3,12 +3,15 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby
 
+from ..batching import batched
 from ..sources.record import Record
-from ..tokens.tokenizer import PIECE_CHARS, FlatTokenizer, Run, has_unknown_spaces
+from ..tokens.tokenizer import FlatTokenizer, Run, has_unknown_spaces
 from .processes import Worker, start_workers
-from .writer import StoreWriter
+from .writer import Piece, StoreWriter
 
 # Up to this many characters, no worker is worth its start-up.
 SOLO_CHARS = 1_000_000
@@ -19,11 +22,9 @@ _BATCHES_PER_WORKER = 2
 
 @dataclass
 class Batch:
-    """Pieces of text, and for each its record and whether it is that record's last."""
+    """Consecutive pieces, and their tokens once there are any."""
 
-    texts: list[str] = field(default_factory=list)
-    pieces: list[tuple[Record, bool]] = field(default_factory=list)
-    chars: int = 0
+    pieces: list[Piece]
     runs: list[Run] | None = None
     result: "Future[Run | None] | None" = None
 
@@ -53,8 +54,9 @@ def write_records(
 
     try:
         start_if_large(expected_chars)
-        for batch in _batches(records, tokenizer):
-            chars += batch.chars if batch.runs is None else 0
+        pieces = chain.from_iterable(map(partial(_split, tokenizer), records))
+        for batch in map(Batch, batched(pieces, tokenizer.piece_chars, weight=_weigh)):
+            chars += sum(len(piece.text) for piece in batch.pieces)
             start_if_large(chars)
             _assign(batch, workers, tokenizer)
             queue.append(batch)
@@ -68,39 +70,41 @@ def write_records(
             worker.stop()
 
 
-def _batches(records: Iterable[Record], tokenizer: FlatTokenizer) -> Iterator[Batch]:
-    batch = Batch()
-    for record in records:
-        texts = [record.text] if has_unknown_spaces(record) else tokenizer.cut(record.text)
-        given = tokenizer.given_tokens(record)
-        for i, text in enumerate(texts, 1):
-            if batch.texts and (given is not None or batch.chars + len(text) > PIECE_CHARS):
-                yield batch
-                batch = Batch()
-            batch.texts.append(text)
-            batch.pieces.append((record, i == len(texts)))
-            batch.chars += len(text) + _RECORD_CHARS + _LABEL_CHARS * len(record.cats)
-        if given is not None:
-            batch.runs = [(given, [len(given)])]
-            yield batch
-            batch = Batch()
-    if batch.texts:
-        yield batch
+def _split(tokenizer: FlatTokenizer, record: Record) -> Iterator[Piece]:
+    if len(record.text) <= tokenizer.uncut_chars or has_unknown_spaces(record):
+        yield Piece.whole(record)
+    else:
+        yield from Piece.parts(record, tokenizer.cut(record.text, record.place))
+
+
+def _weigh(piece: Piece) -> int:
+    return len(piece.text) + _RECORD_CHARS + _LABEL_CHARS * len(piece.record.cats)
+
+
+def _is_given(piece: Piece) -> bool:
+    return has_unknown_spaces(piece.record)
 
 
 def _assign(batch: Batch, workers: list[Worker], tokenizer: FlatTokenizer) -> None:
-    if batch.runs is not None:
-        return
     working = [worker for worker in workers if worker.ready]
     idlest = min(working, key=lambda worker: worker.waiting, default=None)
-    if idlest is not None and idlest.waiting < _BATCHES_PER_WORKER:
-        batch.result = idlest.submit(batch.texts)
+    # A piece that couldn't be cut was given room in this process only.
+    usual = not any(_is_given(p) or len(p.text) > 2 * tokenizer.piece_chars for p in batch.pieces)
+    if usual and idlest is not None and idlest.waiting < _BATCHES_PER_WORKER:
+        batch.result = idlest.submit([piece.text for piece in batch.pieces])
     else:
         batch.runs = _tokenize(batch, tokenizer)
 
 
 def _tokenize(batch: Batch, tokenizer: FlatTokenizer) -> list[Run]:
-    return [(tokens.compact(), lengths) for tokens, lengths in tokenizer.tokenize(batch.texts)]
+    runs: list[Run] = []
+    for given, pieces in groupby(batch.pieces, _is_given):
+        if given:
+            parts = [tokenizer.given_tokens(piece.record) for piece in pieces]
+            runs += [(tokens, [len(tokens)]) for tokens in parts]
+        else:
+            runs += tokenizer.tokenize([piece.text for piece in pieces])
+    return [(tokens.compact(), lengths) for tokens, lengths in runs]
 
 
 def _write(batch: Batch, tokenizer: FlatTokenizer, writer: StoreWriter) -> None:
@@ -109,3 +113,5 @@ def _write(batch: Batch, tokenizer: FlatTokenizer, writer: StoreWriter) -> None:
     for tokens, lengths in [run] if run else batch.runs or _tokenize(batch, tokenizer):
         writer.add(tokens, lengths, batch.pieces[start : start + len(lengths)])
         start += len(lengths)
+    if tokenizer.guard is not None:
+        tokenizer.guard.check()

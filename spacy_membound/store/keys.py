@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -37,17 +37,19 @@ def digest(parts: Iterable[Any]) -> str:
     return hasher.hexdigest()[:32]
 
 
-def tokenizer_key(nlp: Language) -> str:
-    """Equal for pipelines that give a text the same tokens and attributes."""
+def tokenizer_key(nlp: Language, versions: Sequence[Any] | None = None) -> str:
+    """Equal for pipelines that give a text the same tokens and attributes. Other `versions`
+    give the key that an earlier release made: its checkpoints depend on the other parts."""
     rules = Rules.of(nlp)
     tokenizer: Any = nlp.tokenizer
-    parts: list[Any] = [FORMAT, sys.byteorder, __version__, spacy.__version__, nlp.lang]
+    parts: list[Any] = [*(versions or (FORMAT, sys.byteorder, __version__, spacy.__version__))]
+    parts.append(nlp.lang)
     if rules is None:
         parts += [_describe(type(tokenizer)), _describe(tokenizer)]
         parts.append(json.dumps(nlp.config["nlp"]["tokenizer"], sort_keys=True, default=str))
         # Settings may be anywhere in such a tokenizer, but they show in what it does.
-        sample = FlatTokenizer(nlp)(_PROBE)
-        parts.append(sample.read([ORTH, NORM, SPACY], 0, len(sample)).tolist())
+        sample = FlatTokenizer(nlp).texts([_PROBE]).read([ORTH, NORM, SPACY])
+        parts.append(sample.values[sample.ids].tolist())
         with suppress(AttributeError, TypeError, NotImplementedError):
             parts.append(hashlib.sha256(tokenizer.to_bytes(exclude=["vocab"])).digest())
     else:

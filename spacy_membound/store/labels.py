@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from ..tokens.ranges import spread
 from .files import Column
 
 # Label ids held, over all the patterns that are remembered for sharing.
@@ -131,5 +132,4 @@ def gather_rows(
     """For each entry of those rows of a sparse matrix: its place in `indices`, and its number."""
     low = starts[indices].astype(numpy.intp)
     counts = starts[1:][indices] - low
-    rows = numpy.arange(len(indices)).repeat(counts)
-    return rows, numpy.arange(len(rows)) + (low - counts.cumsum() + counts)[rows]
+    return numpy.arange(len(indices)).repeat(counts), spread(low, counts)

@@ -15,3 +15,7 @@ class CorpusStats:
     labels: tuple[str, ...]
     index_bytes: int
     disk_bytes: int
+    # What the reader takes for a moment at the start of each epoch, to run an augmenter.
+    reader_bytes: int = 0
+    # The measured peak of the process tree, if this process tokenised the corpus.
+    build_peak: int = 0

@@ -5,6 +5,8 @@ import zlib
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +39,14 @@ class Store:
         if self.manifest is None or (folder / DAMAGE_MARK).exists():
             raise damaged(folder)
         self.key: str = self.manifest["key"]
+        # What the source held, whatever read and tokenised it.
+        self.content_key: str = self.manifest["content_key"]
         self.source: str = self.manifest["source"] if source is None else source
         self.labels: list[str] = self.manifest["labels"]
+        # The share of the text that lies in tokens too long to be words.
+        self.overlong_share: float = self.manifest["overlong_share"]
+        # The peak of the process tree while this process built the store, if it did.
+        self.build_peak = 0
         entries = self.manifest["files"]
         self.disk_bytes: int = sum(entry["size"] for entry in entries.values())
         self._files = {name: Input(folder / name, entry) for name, entry in entries.items()}
@@ -73,10 +81,7 @@ class Store:
     @property
     def faults(self) -> Faults:
         """What reading the source skipped or noted."""
-        saved = self.manifest["faults"]
-        if saved is None:
-            return Faults()
-        faults, built_from = Faults.from_json(saved), self.manifest["source"]
+        faults, built_from = Faults.from_json(self.manifest["faults"]), self.manifest["source"]
 
         def moved(text: str) -> str:
             return text.replace(built_from, self.source, int(text.startswith(built_from)))
@@ -95,6 +100,16 @@ class Store:
     def doc_id(self, i: int) -> str | int | None:
         """The id that the source gives the document, if it gives one."""
         return self._details(i)[0]
+
+    def excerpts(self, indices: Indices, n_chars: int) -> list[str]:
+        """The first `n_chars` characters of each of these documents."""
+        rows = numpy.asarray(indices, dtype=numpy.int64)
+        batch = self.documents.read([], rows, None, numpy.minimum(self.lengths[rows], n_chars))
+        parts = iter(map(add, batch.words(), numpy.where(batch.spaces, " ", "").tolist()))
+        return ["".join(islice(parts, n))[:n_chars] for n in batch.lengths.tolist()]
+
+    def excerpt(self, i: int, n_chars: int) -> str:
+        return self.excerpts([i], n_chars)[0]
 
     def place(self, i: int) -> str:
         """Where the document is in the source, such as "reviews.csv, line 512"."""

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 from spacy.attrs import IDS
@@ -15,7 +17,8 @@ from spacy.attrs import IDS
 from ..sources.record import Record
 from ..tokens.arrays import ArrayTokens
 from ..tokens.tokenizer import has_unknown_spaces
-from ..tokens.words import has_flag
+from ..tokens.words import WIDTH, has_flag, word_lengths
+from ..units import MiB
 from .agreement import N_COUNTS, Comparison
 from .blocks import BLOCK_TOKENS, BlockEncoder
 from .files import MANIFEST, Column, Output, write_json
@@ -23,6 +26,29 @@ from .labels import LabelWriter
 
 # Ids and places are compressed together for this many documents.
 PAGE_DOCS = 64
+# A token is more than a word if it has more characters, or this many of a script without spaces:
+# Chinese characters and hiragana; or Thai, Lao, Tibetan, Burmese and Khmer.
+_LONGEST_WORD = 40
+_UNSPACED = re.compile(r"[\u3040-\u309f\u3400-\u9fff]{7}|[\u0e00-\u109f\u1780-\u17ff]{20}")
+
+
+class Piece(NamedTuple):
+    """Part of a record's text. The last part has the `digest` of the whole text."""
+
+    text: str
+    record: Record
+    digest: int | None
+
+    @classmethod
+    def whole(cls, record: Record) -> "Piece":
+        return cls(record.text, record, _digest(record.text.strip()))
+
+    @classmethod
+    def parts(cls, record: Record, texts: Iterable[str]) -> Iterator["Piece"]:
+        """They don't keep the whole text alive while the next record is read."""
+        digest, rest = _digest(record.text.strip()), replace(record, text="")
+        yield from (cls(text, rest, None) for text in texts)
+        yield cls("", rest, digest)
 
 
 class StoreWriter:
@@ -46,6 +72,7 @@ class StoreWriter:
         self._agreement = self._column("agreement", "I")
         self._labels = LabelWriter(self._column)
         self._n_tokens = 0
+        self._chars = self._overlong_chars = 0
         self._grouped = False
         self._page: list[list[Any]] = []
         self._start_document()
@@ -59,11 +86,8 @@ class StoreWriter:
             with suppress(OSError):
                 output.file.close()
 
-    def add(
-        self, tokens: ArrayTokens, lengths: Sequence[int], pieces: Sequence[tuple[Record, bool]]
-    ) -> None:
-        """Write consecutive pieces of documents. `tokens` must be compact. Each piece has its
-        number of tokens, its record, and whether it is that record's last."""
+    def add(self, tokens: ArrayTokens, lengths: Sequence[int], pieces: Sequence[Piece]) -> None:
+        """Write consecutive pieces, each of its number of tokens. `tokens` must be compact."""
         sizes = [
             min(BLOCK_TOKENS, length - start)
             for length in lengths
@@ -76,51 +100,66 @@ class StoreWriter:
         self._block_tokens.extend(self._n_tokens + n for n in accumulate(sizes))
         self._n_tokens += len(tokens)
 
+        self._count_overlong(tokens)
         blanks = numpy.flatnonzero(has_flag(tokens.table.rows, IDS["IS_SPACE"])[tokens.ids])
         bounds = [0, *accumulate(lengths)]
         n_blanks = numpy.diff(numpy.searchsorted(blanks, bounds)).tolist()
-        for (start, stop), n_blank, (record, last) in zip(pairwise(bounds), n_blanks, pieces):
+        for (start, stop), n_blank, (_, record, digest) in zip(pairwise(bounds), n_blanks, pieces):
             n_blocks += -(-(stop - start) // BLOCK_TOKENS)
             self._length += stop - start
             self._solid += stop - start - n_blank
             if record.spaces is not None:
                 self._comparison.add(record, tokens.part(start, stop))
-            if last:
+            if digest is not None:
                 self._first_blocks.append(n_blocks)
-                self._end_document(record)
+                self._end_document(record, digest)
         for output in self._files:
             if isinstance(output, Column) and len(output.values) > 4096:
                 output.flush()
 
-    def finish(self, key: str, faults: Any = None) -> None:
+    def finish(self, key: str, content_key: str, faults: Any) -> None:
         self._end_page()
-        common = self._encoder.common
         # One attribute after another: repeated hashes then lie close enough to compress.
-        rows = common.rows[: len(common)].T
-        self._column("common_rows", "Q").values.frombytes(rows.tobytes())
-        self._column("common_text", "B").values.frombytes("".join(common.texts).encode())
+        rows = self._column("common_rows", "Q")
+        for k in range(WIDTH):
+            for part in self._encoder.common_rows:
+                rows.values.frombytes(part[:, k].tobytes())
+            rows.flush()
+        self._column("common_text", "B").values.frombytes(self._encoder.common_text)
         manifest = {
             "key": key,
+            "content_key": content_key,
             "source": self.source,
             "labels": list(self._labels.labels),
             "grouped": self._grouped,
+            "overlong_share": self._overlong_chars / max(self._chars, 1),
             "faults": faults,
             "files": {output.path.name: output.finish() for output in self._files},
         }
         write_json(self.folder / MANIFEST, manifest)
+
+    def _count_overlong(self, tokens: ArrayTokens) -> None:
+        rows, texts = tokens.table.rows, tokens.table.texts
+        lengths = word_lengths(rows) * ~has_flag(rows, IDS["IS_SPACE"])
+        chars = lengths * numpy.bincount(tokens.ids, minlength=len(rows))
+        overlong = lengths > _LONGEST_WORD
+        foreign = numpy.flatnonzero((lengths > 6) & ~has_flag(rows, IDS["IS_ASCII"])).tolist()
+        overlong[[i for i in foreign if _UNSPACED.search(texts[i])]] = True
+        self._chars += int(chars.sum())
+        self._overlong_chars += int(chars[overlong].sum())
 
     def _start_document(self) -> None:
         self._length = 0
         self._solid = 0
         self._comparison = Comparison()
 
-    def _end_document(self, record: Record) -> None:
+    def _end_document(self, record: Record, digest: int) -> None:
         self._lengths.append(self._length)
         # Stock's reader drops an empty document, and with it any label that only it has.
         known = self._labels.labels
         cats = record.cats if self._length else {k: v for k, v in record.cats.items() if k in known}
         self._labels.add(cats, record.closed)
-        self._digests.append(_digest(record.text.strip()))
+        self._digests.append(digest)
         self._grouped |= record.group is not None
         self._groups.append(0 if record.group is None else _digest(record.group))
 
@@ -156,5 +195,7 @@ class StoreWriter:
 
 
 def _digest(text: str) -> int:
-    data = text.encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
+    hasher = hashlib.sha256()
+    for start in range(0, len(text), MiB):
+        hasher.update(text[start : start + MiB].encode(errors="surrogatepass"))
+    return int.from_bytes(hasher.digest()[:8], "little")

@@ -12,6 +12,9 @@ from .documents import Documents
 from .ranges import Ints, equal_runs, renumber, split_at, spread
 from .words import SPACY, Getters, WordTable, describe_doc, describe_words, word_keys
 
+# A word's row, and its text as a string in a list.
+_WORD_BYTES = 128
+
 
 class ArrayTokens:
     """Each token as an id in a table of words with all their attributes, and whether a space
@@ -43,6 +46,11 @@ class ArrayTokens:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly, with its table."""
+        return self.ids.nbytes + self.spaces.nbytes + _WORD_BYTES * len(self.table)
 
     def read(self, attrs: Sequence[int], starts: Ints, lengths: Ints) -> TokenBatch:
         places, table = spread(starts, lengths), self.table

@@ -13,6 +13,14 @@ from .documents import Documents
 from .ranges import Ints
 from .words import NORM, ORTH, SPACY, Rows
 
+# spaCy's struct for a token, and the lists and arrays that a Doc is built from.
+_TOKEN_BYTES = 230
+
+
+def doc_bytes(n_tokens: int) -> int:
+    """The peak of building a `Doc` of ordinary text, before any component annotates it."""
+    return _TOKEN_BYTES * n_tokens
+
 
 class DocDocuments(Documents):
     """Any attribute of a token can be read. The `Doc`s must not change meanwhile."""

@@ -68,7 +68,7 @@ class Documents(ABC):
 
     def excerpts(self, docs: Indices, starts: Indices, stops: Indices) -> "Documents":
         """Those ranges, as documents of their own."""
-        return Excerpts(self, _ints(docs), _ints(starts)[:, None], _ints(stops)[:, None])
+        return Excerpts(self, _ints(docs), _ints(starts), _ints(stops))
 
     def groups(
         self, max_tokens: int, max_docs: int = 0, gap: int = 0
@@ -115,31 +115,25 @@ class Selection(Documents):
 
 
 class Excerpts(Documents):
-    """Document i is the ranges from `starts[i, k]` to `stops[i, k]` of `source`'s document
-    `rows[i]`, joined."""
+    """Document i is the range from `starts[i]` to `stops[i]` of `source`'s document `rows[i]`."""
 
     def __init__(self, source: Documents, rows: Ints, starts: Ints, stops: Ints) -> None:
         self.source = source
         self.rows = rows
         self.starts = starts
-        self.sizes = stops - starts
+        self.lengths = stops - starts
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def lengths_of(self, docs: Ints) -> Ints:
-        return self.sizes[docs].sum(axis=1)
+        return self.lengths[docs]
 
     def read_ranges(
         self, attrs: Sequence[int], docs: Ints, starts: Ints, stops: Ints
     ) -> TokenBatch:
-        sizes, firsts = self.sizes[docs], self.starts[docs]
-        before = sizes.cumsum(axis=1) - sizes
-        low, high = (firsts + (at[:, None] - before).clip(0, sizes) for at in (starts, stops))
-        rows = self.rows[docs].repeat(sizes.shape[1])
-        batch = self.source.read_ranges(attrs, rows, low.ravel(), high.ravel())
-        batch.lengths = stops - starts
-        return batch
+        offsets = self.starts[docs]
+        return self.source.read_ranges(attrs, self.rows[docs], offsets + starts, offsets + stops)
 
 
 class Chain(Documents):

@@ -7,7 +7,7 @@ neighbour, and only where two tokens that are adjacent in a special case meet.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -111,16 +111,17 @@ class Rules:
             for first in {right, *firsts[right]}
         }
 
-    def cut(self, text: str, size: int) -> list[str]:
+    def cut(self, text: str, size: int) -> Iterator[str]:
         """Pieces of about `size` characters whose tokens, joined, are those of `text`."""
-        cuts = [0]
-        while len(text) - cuts[-1] > size:
-            places = (match.end() for match in _AFTER_SPACE.finditer(text, cuts[-1] + size))
-            place = next((at for at in places if not self._joins_at(text, at)), None)
-            if place is None:
+        start = 0
+        while len(text) - start > size:
+            places = (match.end() for match in _AFTER_SPACE.finditer(text, start + size))
+            stop = next((at for at in places if not self._joins_at(text, at)), None)
+            if stop is None:
                 break
-            cuts.append(place)
-        return [text[start:stop] for start, stop in pairwise([*cuts, len(text)])]
+            yield text[start:stop]
+            start = stop
+        yield text[start:]
 
     def _joins_at(self, text: str, at: int) -> bool:
         return any(
@@ -131,14 +132,3 @@ class Rules:
 
 def _unless_plain(matcher: Callable[[str], Any], nothing: Any) -> Callable[[str], Any]:
     return lambda text: nothing if is_plain(text) else matcher(text)
-
-
-def cut_at_spaces(text: str, size: int) -> list[str]:
-    """Pieces of at most `size` characters, cut after whitespace where there is any."""
-    pieces, start = [], 0
-    while len(text) - start > size:
-        places = _AFTER_SPACE.finditer(text, start + size // 2, start + size + 1)
-        stop = max((match.end() for match in places), default=start + size)
-        pieces.append(text[start:stop])
-        start = stop
-    return [*pieces, text[start:]]

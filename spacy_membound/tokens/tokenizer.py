@@ -1,25 +1,33 @@
 """Tokenising without growing the vocab, whatever the length of the text."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any
 
-import numpy
 from spacy.language import Language
 from spacy.tokens import Doc
 
 from ..batching import batched
 from ..compat.language import transient_words
+from ..errors import DataError
+from ..memory.guard import Guard
+from ..sources.faults import BadRecord, Fault, Faults
 from ..sources.record import Record
 from .arrays import ArrayDocuments, ArrayTokens
-from .chunks import ChunkTokenizer
+from .chunks import CAPACITY, ChunkTokenizer
 from .document import OneOf, Tokens
 from .documents import Documents
-from .rules import Rules, cut_at_spaces, lexical_getters
+from .opaque import cut_text, tokenize_in_parts
+from .rules import Rules, lexical_getters
+from .stretches import check_stretches
 
 # Characters tokenised at once. The working memory is about 100 times this.
 PIECE_CHARS = 128_000
+# The same for the tokenizers of spaCy's other languages, where a character may be a token.
+_SEGMENTER_CHARS = 32_000
+# What a piece that can't be cut takes: for each character, and for each that may start a token.
+_CHAR_BYTES, _TOKEN_BYTES = 16, 600
 
 # Tokens of several pieces of text end to end, and how many belong to each.
 Run = tuple[ArrayTokens, list[int]]
@@ -28,17 +36,24 @@ Run = tuple[ArrayTokens, list[int]]
 class FlatTokenizer:
     """Gives the tokens of `nlp.tokenizer` as arrays, in bounded memory, from any thread.
 
-    A rule-based tokenizer is copied, so later changes to it are not seen.
+    A rule-based tokenizer is copied, so later changes to it are not seen. A `share` below 1
+    makes the caches and the pieces that much smaller. `guard` is asked before whatever grows
+    with a text.
     """
 
-    def __init__(self, nlp: Language) -> None:
+    def __init__(self, nlp: Language, guard: Guard | None = None, share: float = 1.0) -> None:
         self.nlp = nlp
+        self.guard = guard
+        self.share = share
         self.rules = Rules.of(nlp)
+        self.piece_chars = max(int(PIECE_CHARS * share), 1)
+        # Up to this many characters, a text needs no `cut`.
+        self.uncut_chars = min(self.piece_chars, self._piece_size())
         self._chunks: ChunkTokenizer | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FlatTokenizer, (self.nlp,)
+        return FlatTokenizer, (self.nlp, self.guard, self.share)
 
     def __call__(self, text: str) -> Tokens:
         return OneOf(self.texts([text]), 0)
@@ -47,57 +62,105 @@ class FlatTokenizer:
         documents = self.documents(records)
         return [OneOf(documents, i) for i in range(len(documents))]
 
+    def texts(self, texts: Iterable[str]) -> Documents:
+        """One document for each text."""
+        return self.documents(Record(text, "texts", i, "item") for i, text in enumerate(texts))
+
     def documents(self, records: Iterable[Record]) -> Documents:
         """As in stock, a record's text is tokenised afresh unless its spaces are unknown."""
         runs: list[ArrayTokens] = []
         lengths: list[int] = []
-        for given, alike in groupby(records, has_unknown_spaces):
-            group = list(alike)
-            if given:
-                runs += filter(None, map(self.given_tokens, group))
-                lengths += [len(record.words or []) for record in group]
-            else:
-                documents = self.texts([record.text for record in group])
-                runs += documents.runs
-                lengths += documents.lengths.tolist()
+        for alone, group in groupby(map(self._checked, records), self._goes_alone):
+            if alone:
+                for parts in map(self._tokenize_alone, group):
+                    runs += parts
+                    lengths.append(sum(map(len, parts)))
+                continue
+            for texts in batched((record.text for record in group), self.piece_chars):
+                for tokens, sizes in self.tokenize(texts):
+                    runs.append(tokens)
+                    lengths += sizes
         return ArrayDocuments(runs, lengths)
 
-    def texts(self, texts: Sequence[str]) -> ArrayDocuments:
-        """One document for each text."""
-        runs: list[ArrayTokens] = []
-        sizes = [0]
-        cuts = list(map(self.cut, texts))
-        any_long = any(len(pieces) > 1 for pieces in cuts)
-        for pieces in batched(chain.from_iterable(cuts), PIECE_CHARS):
-            for tokens, lengths in self.tokenize(pieces):
-                # A long text would hold on to every table that the tokenizer has given up.
-                runs.append(tokens.compact() if any_long else tokens)
-                sizes += lengths
-        ends = numpy.cumsum(sizes)[numpy.cumsum([0, *map(len, cuts)])]
-        return ArrayDocuments(runs, numpy.diff(ends))
+    def fault(self, record: Record) -> Fault | None:
+        """Why the record can't be tokenised, if it can't."""
+        try:
+            if self.rules is not None and not has_unknown_spaces(record):
+                check_stretches(record.text, self.rules)
+        except BadRecord as error:
+            return error.at(record.place)
+        return None
 
-    def given_tokens(self, record: Record) -> ArrayTokens | None:
-        """The record's own words, if they must be used as they stand."""
-        if not has_unknown_spaces(record):
-            return None
+    def screen(self, records: Iterable[Record], faults: Faults, on_error: str) -> Iterator[Record]:
+        """The records that have no `fault`. The others are treated as a reader's bad records."""
+
+        def is_sound(record: Record) -> bool:
+            if (fault := self.fault(record)) is not None:
+                faults.add(fault)
+                if on_error != "skip":
+                    raise faults.error(complete=False)
+            return fault is None
+
+        return filter(is_sound, records)
+
+    def given_tokens(self, record: Record) -> ArrayTokens:
+        """The record's own words, for one that `has_unknown_spaces`."""
         return ArrayTokens.from_words(record.words or [], lexical_getters(self.nlp.vocab))
 
-    def cut(self, text: str) -> list[str]:
-        """Pieces to `tokenize`. Nothing is known about where another kind of tokenizer
-        allows a cut, so it gets whole whatever stock would give it."""
-        if self.rules is None:
-            return cut_at_spaces(text, self.nlp.max_length)
-        return [text] if len(text) <= PIECE_CHARS else self.rules.cut(text, PIECE_CHARS)
+    def cut(self, text: str, place: str = "a text") -> Iterator[str]:
+        """Pieces to `tokenize`."""
+        for piece in (self.rules.cut if self.rules else cut_text)(text, self._piece_size()):
+            if self.guard is not None and len(piece) > 2 * self.piece_chars:
+                n_marks = len(piece) - sum(map(str.isalnum, piece))
+                self.guard.require(
+                    _CHAR_BYTES * len(piece) + 2 * _TOKEN_BYTES * n_marks,
+                    f"Tokenising {len(piece):,} characters of {place} in one piece",
+                    "Or put spaces in the text." if self.rules else "Or lower nlp.max_length.",
+                )
+            yield piece
 
     def tokenize(self, pieces: Sequence[str]) -> list[Run]:
         """The pieces' tokens, in order."""
         with self._lock:
-            if self.rules is not None:
-                self._chunks = self._chunks or ChunkTokenizer(self.rules)
-                return [self._chunks(pieces)]
-            with transient_words(self.nlp):
-                parts = [ArrayTokens.from_doc(self.nlp.tokenizer(piece)) for piece in pieces]
-            return [(part, [len(part)]) for part in parts]
+            if self.rules is None:
+                return [self._call_tokenizer(piece) for piece in pieces]
+            self._chunks = self._chunks or ChunkTokenizer(self.rules, int(CAPACITY * self.share))
+            return [self._chunks(pieces)]
+
+    def _piece_size(self) -> int:
+        if self.rules is not None:
+            return self.piece_chars
+        # Nothing is known about where a user's own tokenizer allows a cut, so it gets whole
+        # whatever stock would give it.
+        is_spacys = type(self.nlp.tokenizer).__module__.startswith("spacy.lang.")
+        return _SEGMENTER_CHARS if is_spacys else self.nlp.max_length
+
+    def _call_tokenizer(self, piece: str) -> Run:
+        with transient_words(self.nlp):
+            tokens = ArrayTokens.from_doc(_join(tokenize_in_parts(self.nlp.tokenizer, piece)))
+        return tokens, [len(tokens)]
+
+    def _checked(self, record: Record) -> Record:
+        if (fault := self.fault(record)) is not None:
+            raise DataError(f"{fault.place}: {fault.problem}", fault.remedy)
+        return record
+
+    def _goes_alone(self, record: Record) -> bool:
+        return len(record.text) > self.uncut_chars or has_unknown_spaces(record)
+
+    def _tokenize_alone(self, record: Record) -> list[ArrayTokens]:
+        if has_unknown_spaces(record):
+            return [self.given_tokens(record)]
+        parts, n_bytes, n_chars = [], 0, 0
+        for piece in self.cut(record.text, record.place):
+            [(tokens, _)] = self.tokenize([piece])
+            # A long text would hold on to every table that the tokenizer has given up.
+            parts.append(tokens.compact())
+            n_bytes, n_chars = n_bytes + parts[-1].nbytes, n_chars + len(piece)
+            if self.guard is not None:
+                rest = n_bytes * (len(record.text) - n_chars) // n_chars
+                self.guard.require(rest, f"Holding the tokens of {record.place}")
+        return parts
 
 
 def has_unknown_spaces(record: Record) -> bool:
@@ -105,7 +168,13 @@ def has_unknown_spaces(record: Record) -> bool:
 
 
 def tokenize_long(nlp: Language, text: str) -> Doc:
-    """`nlp.make_doc(text)`, also for a text over `nlp.max_length`."""
-    if len(text) <= nlp.max_length:
-        return nlp.tokenizer(text)
-    return FlatTokenizer(nlp).texts([text]).to_doc(0, nlp.vocab)
+    """`nlp.make_doc(text)`, also for a text over `nlp.max_length` or the tokenizer's own limit."""
+    if len(text) > nlp.max_length and Rules.of(nlp) is not None:
+        return FlatTokenizer(nlp).texts([text]).to_doc(0, nlp.vocab)
+    pieces = cut_text(text, nlp.max_length)
+    return _join(chain.from_iterable(tokenize_in_parts(nlp.tokenizer, piece) for piece in pieces))
+
+
+def _join(parts: Iterable[Doc]) -> Doc:
+    docs = list(parts)
+    return docs[0] if len(docs) == 1 else Doc.from_docs(docs, False, exclude=["user_data"])

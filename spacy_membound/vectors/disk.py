@@ -17,8 +17,8 @@ from spacy.util import to_bytes
 from spacy.vectors import BaseVectors, Vectors
 from thinc.api import Ops, get_current_ops
 
+from ..compat.cache_folder import scratch_folder
 from ..errors import ConfigError, DataError
-from ..store.cache import cache_root
 from .files import OpenFile, identify, read_strings, reading
 from .floret import floret_vectors
 from .saves import Saves
@@ -207,7 +207,7 @@ class DiskVectors(BaseVectors):
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """A folder that is removed at once. Files opened in it live on until they are closed."""
-    with tempfile.TemporaryDirectory(dir=cache_root(), ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(dir=scratch_folder(), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

@@ -3,16 +3,17 @@
 import io
 import json
 import os
-import threading
 import weakref
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import BinaryIO
 
 import srsly
 
+from ..compat.positioned import read_many
 from ..errors import DataError
 from ..units import KiB
 
@@ -52,26 +53,17 @@ class OpenFile:
         weakref.finalize(self, self.file.close)
         self.identity = identify(os.fstat(self.file.fileno()))
         self.size = self.identity[2]
-        self._lock = threading.Lock()
 
     def read(self, offsets: Iterable[int], size: int) -> bytes:
         """`size` bytes from each offset, joined."""
         descriptor = self.file.fileno()
-        if hasattr(os, "pread"):
-            parts = [os.pread(descriptor, size, offset) for offset in offsets]
-        else:
-            parts = [self._seek_and_read(offset, size) for offset in offsets]
+        parts = read_many(descriptor, repeat(size), offsets)
         if identify(os.fstat(descriptor)) != self.identity:
             raise DataError(
                 f"{self.path} was overwritten while its vectors were in use.",
                 "Load the pipeline again.",
             )
         return b"".join(parts)
-
-    def _seek_and_read(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            self.file.seek(offset)
-            return self.file.read(size)
 
     def blocks(self) -> Iterator[bytes]:
         for offset in range(0, self.size, BLOCK_BYTES):

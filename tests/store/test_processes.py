@@ -11,6 +11,7 @@ from spacy_membound.memory.measure import rss
 from spacy_membound.store import build, cache, costs
 from spacy_membound.store.cache import open_store
 from spacy_membound.store.processes import Worker
+from spacy_membound.tokens import tokenizer
 from spacy_membound.units import MiB
 
 from .common import RECORDS, assert_holds
@@ -32,7 +33,7 @@ def workers(monkeypatch):
         return started
 
     monkeypatch.setattr(build, "SOLO_CHARS", 1000)
-    monkeypatch.setattr(build, "PIECE_CHARS", 500)
+    monkeypatch.setattr(tokenizer, "PIECE_CHARS", 500)
     monkeypatch.setattr(build, "start_workers", start_and_wait)
     return started
 
@@ -48,22 +49,22 @@ def test_a_worker_gives_the_same_store_and_is_gone_afterwards(path, workers, mon
 
 
 def test_a_worker_that_dies_loses_nothing(path, workers, monkeypatch):
-    first = cache._first
+    read = cache.read_records
 
-    def kill_midway(records, limit):
-        for record in first(records, limit):
+    def kill_midway(*args, **kwargs):
+        for record in read(*args, **kwargs):
             if workers:
                 workers[0]._process.kill()
             yield record
 
-    monkeypatch.setattr(cache, "_first", kill_midway)
+    monkeypatch.setattr(cache, "read_records", kill_midway)
     assert_holds(open_store(path, NLP, budget=ROOMY), NLP, RECORDS)
     assert workers[0].failed
 
 
 def test_a_build_does_not_wait_for_a_worker_to_start(path, monkeypatch):
     monkeypatch.setattr(build, "SOLO_CHARS", 0)
-    monkeypatch.setattr("spacy_membound.store.processes._START", "import time; time.sleep(3600)")
+    monkeypatch.setattr("spacy_membound.compat.processes._START", "import time; time.sleep(3600)")
     assert_holds(open_store(path, NLP, budget=ROOMY), NLP, RECORDS)
 
 

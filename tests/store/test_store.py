@@ -11,7 +11,8 @@ from spacy.training import Corpus, Example
 
 from spacy_membound.sources.record import ReadOptions
 from spacy_membound.store import blocks
-from spacy_membound.store.cache import open_store, temporary_store
+from spacy_membound.store.cache import open_store
+from spacy_membound.store.temporary import temporary_store
 from spacy_membound.tokens import tokenizer
 from spacy_membound.tokens.documents import Chain
 from tests.helpers import make_records, write_jsonl
