@@ -1,101 +1,141 @@
-"""Cut the lines of a CSV or TSV file into rows of cells.
+"""Cut the lines of a CSV or TSV file into rows of cells, with the csv module.
 
-The csv module would do, but its size limit is global to the process, it holds four bytes for
-each character of a cell, and it reads misplaced quotes without a word.
+That module holds four bytes for each character, and doesn't bound a row. So it is given bytes
+as Latin-1, a row at a time, and only lines that have been measured.
 """
 
+import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from .encoding import decode
-from .faults import BadRecord
-from .source import Source
+from .encoding import decode, decoding_bytes
+from .faults import BadRecord, option
+from .source import LARGE, MAX_RECORD_BYTES, Line, Source
 
-Lines = Iterator[tuple[int, bytes]]
 Row = tuple[int, list[str] | BadRecord]
 
 MAX_COLUMNS = 100_000
-_OPENING = re.compile(rb' *"')
-_SPACES = re.compile(rb" *")
-_UNCLOSED = "Look there for a quote that is never closed."
+NO_QUOTES = f'If the file\'s quotes are just text, set {option("quote")} to "none".'
+_UNCLOSED = f"Look there for a quote that is never closed. {NO_QUOTES}"
+_CSV_COPIES = 6
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
     # Many TSV files are written with no quoting at all: their quotes are just text.
-    quoting: bool = True
+    quote: str | None = '"'
+
+    @cached_property
+    def quoted_cell(self) -> re.Pattern[bytes]:
+        """Finds each quoted cell, as group 1, with the spaces that people type around it."""
+        mark, quote = (re.escape(text or "").encode() for text in (self.delimiter, self.quote))
+        pattern = rb"(?s)(?:^|(?<=@)) *(%(?:.*?[^%])??(?:%%)*(?:%(?!%)|\Z))(?: +(?=@|\Z))?"
+        if self.delimiter == " ":
+            pattern = pattern.replace(b" *", b"").replace(b" +", b"")
+        return re.compile(re.sub(b"[@%]", lambda m: mark if m[0] == b"@" else quote, pattern))
 
 
-def split_rows(lines: Lines, dialect: Dialect, source: Source) -> Iterator[Row]:
+def split_rows(lines: Iterator[Line], dialect: Dialect, source: Source) -> Iterator[Row]:
     """Each row's first line, and its cells or what is wrong with it. Blank rows are left out."""
-    delimiter = dialect.delimiter.encode("utf8")
+    # The limit belongs to the process, and rows have a limit of our own.
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
+    mark, quote = dialect.delimiter.encode(), (dialect.quote or "").encode()
+    cells: list[Any]
     for number, line in lines:
+        # Ctrl-Z ends the files of some old Windows programs.
+        if line == b"\x1a":
+            continue
         try:
-            if dialect.quoting and b'"' in line:
-                cells = _quoted_row(number, line, lines, delimiter, source)
+            if quote and quote in line:
+                cells = _QuotedRow(number, lines, dialect, source).cells(line)
             else:
-                cells = decode(line).split(dialect.delimiter, MAX_COLUMNS)
-            if len(cells) > MAX_COLUMNS:
-                raise source.error(number, f"a row has more than {MAX_COLUMNS:,} cells.")
+                if len(line) > LARGE:
+                    source.reserve(len(line), f"line {number}")
+                cells = list(line.split(mark, MAX_COLUMNS))
+                _check_width(len(cells), number, source)
+            del line
+            for i, cell in enumerate(cells):
+                if len(cell) > LARGE:
+                    source.reserve(decoding_bytes(cell), f"line {number}")
+                cells[i] = decode(cell)
+            del cell
         except BadRecord as bad:
             yield number, bad
             continue
-        # Ctrl-Z ends the files of some old Windows programs.
-        if any(cell and not cell.isspace() for cell in cells) and line != b"\x1a":
+        if any(cell and not cell.isspace() for cell in cells):
             yield number, cells
+        del cells
 
 
-def _quoted_row(
-    first: int, line: bytes, lines: Lines, delimiter: bytes, source: Source
-) -> list[str]:
-    cells: list[bytes | bytearray] = []
-    number, size, start = first, len(line), 0
-    while len(cells) <= MAX_COLUMNS:
-        opening = None if line.startswith(delimiter, start) else _OPENING.match(line, start)
-        if opening:
-            opened_on, inside, cell = number, opening.end(), bytearray()
-            while (end := _closing_quote(line, inside)) < 0:
-                cell += line[inside:] + b"\n"
-                following = next(lines, None)
-                if following is None:
-                    raise source.error(opened_on, "the file ends inside a quoted cell.", _UNCLOSED)
-                (number, line), inside = following, 0
-                size += len(line) + 1
-                if size > source.max_record_bytes:
-                    raise source.too_large(f"line {opened_on}", _UNCLOSED)
-            cell += line[inside:end]
-            end += 1
-            if delimiter != b" " and (spaces := _SPACES.match(line, end)):
-                end = spaces.end()
-            if end == len(line) or line.startswith(delimiter, end):
-                cells.append(cell.replace(b'""', b'"') if b'"' in cell else cell)
-            elif delimiter == b"\t" and number == opened_on:
-                opening = None  # "Hello," she said: an unquoted cell that starts with a quote
+class _QuotedRow:
+    """A row that has quotes, and may take in the following lines."""
+
+    def __init__(self, first: int, lines: Iterator[Line], dialect: Dialect, source: Source):
+        self.first = self.last = first
+        self.lines = lines
+        self.dialect = dialect
+        self.source = source
+        self.mark, self.quote = dialect.delimiter.encode(), (dialect.quote or "").encode()
+        self.codec = "latin1" if len(self.mark) == 1 else "utf8"
+        self.size = self.n_cells = 0
+
+    def cells(self, line: bytes | bytearray) -> list[Any]:
+        dialect = self.dialect
+        try:
+            marks: Any = {"delimiter": dialect.delimiter, "quotechar": dialect.quote}
+            cells = next(csv.reader(self._pieces(line), strict=True, **marks))
+        except csv.Error:
+            if dialect.delimiter != "\t" or self.last > self.first:
+                raise self._stray_quote() from None
+            # "Hello," she said: an unquoted cell that starts with a quote.
+            return list(line.split(self.mark))
+        return [cell.encode(self.codec, "surrogateescape") for cell in cells]
+
+    def _pieces(self, line: bytes | bytearray) -> Iterator[str]:
+        """The reader asks for more only inside a quoted cell. Lines that can't end that cell are
+        gathered here, so that a quote that is never closed costs a byte for a byte."""
+        yield self._measured(line, b"")
+        while True:
+            opened_on, piece = self.last, bytearray()
+            for number, line in self.lines:
+                self.last = number
+                piece += b"\n"
+                piece += line
+                self.source.admit(self.size + len(piece), f"line {opened_on}", _UNCLOSED)
+                if line.count(self.quote) != 2 * line.count(2 * self.quote):
+                    break
             else:
-                raise _stray_quote(first, number)
-        if not opening:
-            end = line.find(delimiter, start)
-            end = len(line) if end < 0 else end
-            cells.append(line[start:end])
-        if end == len(line):
-            break
-        start = end + len(delimiter)
-    return [decode(cell) for cell in cells]
+                raise self.source.error(opened_on, "the file ends inside a quoted cell.", _UNCLOSED)
+            yield self._measured(piece, self.quote)
+
+    def _measured(self, piece: bytes | bytearray, opening: bytes) -> str:
+        self.size += len(piece)
+        if self.size > LARGE:
+            self.source.reserve(_CSV_COPIES * self.size, f"line {self.first}")
+        quoted = self.dialect.quoted_cell
+        n_marks = piece.count(self.mark)
+        if n_marks > MAX_COLUMNS // 100:
+            n_marks = quoted.sub(b"", opening + piece).count(self.mark)
+        self.n_cells += n_marks
+        _check_width(self.n_cells + 1, self.first, self.source)
+        if b" " + self.quote in piece or self.quote + b" " in piece:
+            piece = quoted.sub(lambda cell: cell[1], opening + piece)[len(opening) :]
+        return piece.decode(self.codec, "surrogateescape")
+
+    def _stray_quote(self) -> BadRecord:
+        several = self.last > self.first
+        span = f", in a row that takes in every line up to {self.last}" if several else ""
+        return BadRecord(
+            "stray quote",
+            f"a quoted cell is followed by more text{span}.",
+            f"Close every quoted cell, and write each quote inside one twice. {NO_QUOTES}",
+        )
 
 
-def _closing_quote(line: bytes, start: int) -> int:
-    end = line.find(b'"', start)
-    while end >= 0 and line.startswith(b'""', end):
-        end = line.find(b'"', end + 2)
-    return end
-
-
-def _stray_quote(first: int, last: int) -> BadRecord:
-    span = f", in a row that takes in every line up to {last}" if last > first else ""
-    return BadRecord(
-        "stray quote",
-        f"a quoted cell is followed by more text{span}.",
-        'Close every quoted cell, and write each quote inside one twice ("").',
-    )
+def _check_width(n_cells: int, line: int, source: Source) -> None:
+    if n_cells > MAX_COLUMNS:
+        raise source.error(line, f"a row has more than {MAX_COLUMNS:,} cells.")

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from .annotations import DOCCANO_MARK, doccano_text, is_prodigy
 from .faults import BadRecord, option, show, show_all
 from .labels import is_missing
 from .record import ReadOptions
@@ -22,6 +23,7 @@ LABEL_NAMES = (
     | {"sentiment", "target", "intent"},
 )
 LIST_NAMES = {"labels", "cats", "accept", "categories", "classes", "tags", "topics"}
+_JUDGED = ("label", "accept", None)
 _FLAG = re.compile(r"\s*([01]([.,]0+)?(e[+-]?0+)?|true|false)\s*", re.IGNORECASE)
 
 
@@ -29,7 +31,7 @@ _FLAG = re.compile(r"\s*([01]([.,]0+)?(e[+-]?0+)?|true|false)\s*", re.IGNORECASE
 class Columns:
     """Names as the file spells them. `flags` are columns of 0 and 1, one for each label."""
 
-    text: str
+    texts: tuple[str, ...]
     label: str | None = None
     flags: tuple[str, ...] = ()
     id: str | None = None
@@ -37,10 +39,15 @@ class Columns:
     # Prodigy's verdict on the record, and the labels that it offered.
     answer: str | None = None
     choices: str | None = None
+    # What separates the labels in a cell, where that is known.
+    label_mark: str | None = None
+    # Whether `texts` are those that a model was trained on.
+    remembered: bool = False
 
     @property
     def used(self) -> list[str]:
-        names = [self.text, self.label, *self.flags, self.id, self.group, self.answer, self.choices]
+        names = [*self.texts, self.label, *self.flags, self.id, self.group]
+        names += [self.answer, self.choices]
         return [name for name in dict.fromkeys(names) if name is not None]
 
 
@@ -49,31 +56,73 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+def split_field(given: str) -> list[str]:
+    """The names in an option that joins several by commas."""
+    return [part.strip() for part in given.split(",") if part.strip()]
+
+
 def find_columns(
-    names: Sequence[str], sample: Sequence[Mapping[str, Any]], options: ReadOptions, labelled: bool
+    names: Sequence[str],
+    sample: Sequence[Mapping[str, Any]],
+    options: ReadOptions,
+    labelled: bool,
+    verdicts: bool = False,
 ) -> Columns:
-    """Match the options, or else the usual names, with `names`. `sample` is the first rows."""
-    text = _pick(names, options.text_field, TEXT_NAMES, "text_field")
-    if text is None:
-        raise _missing("text_field", "no text field", names)
-    id_ = _pick(names, options.id_field, ({"id"},), "id_field")
-    group = _pick(names, options.group_field, (), "group_field")
-    if not labelled:
-        return Columns(text, id=id_, group=group)
-    given = options.label_field
-    label = None
-    if given and "," in given and given not in names:
-        parts = [part.strip() for part in given.split(",") if part.strip()]
-        flags = tuple(_given(names, part, "label_field") for part in parts)
+    """Match the options, or else the preferred or the usual names, with `names`. `sample` is the
+    first rows. `verdicts`: they are JSON, with no "answer" but those that Prodigy gives."""
+    text_field, label_field, id_field = (
+        getattr(options, setting) or _preferred(names, options, setting)
+        for setting in ("text_field", "label_field", "id_field")
+    )
+    doccano = doccano_text(names)
+    if text_field:
+        texts = _several(names, text_field, "text_field") or (
+            _given(names, text_field, "text_field"),
+        )
+    elif text := _pick(names, None, TEXT_NAMES, "text_field") or doccano:
+        texts = (text,)
     else:
-        others = names if given else [name for name in names if name != text]
-        label = _pick(others, given, LABEL_NAMES, "label_field")
+        raise _missing("text_field", "no text field", names)
+    id_ = _pick(names, id_field, ({"id"},), "id_field")
+    group = _pick(names, options.group_field, (), "group_field")
+    columns = Columns(
+        texts, id=id_, group=group, remembered=bool(text_field) and not options.text_field
+    )
+    if not labelled:
+        return columns
+    label = None
+    flags = _several(names, label_field, "label_field") if label_field else ()
+    if not flags:
+        others = names if label_field else [name for name in names if name not in texts]
+        label = _pick(others, label_field, LABEL_NAMES, "label_field")
         rest = [name for name in others if name.strip() and name not in (id_, group)]
         flags = () if label is not None else _flag_columns(rest, sample)
-    answer, choices = (name if name in names else None for name in ("answer", "options"))
-    if label is None and not flags and answer is None:
+    if is_prodigy(names) or (verdicts and "answer" in names and not flags and label in _JUDGED):
+        columns = replace(
+            columns, answer="answer", choices="options" if "options" in names else None
+        )
+    elif label is None and not flags:
         raise no_label_field(names)
-    return Columns(text, label, flags, id_, group, answer, choices)
+    mark = options.label_delimiter
+    if not mark and label and fold(label) == fold(options.preferred.get("label_field", "")):
+        mark = options.preferred.get("label_delimiter")
+    if not mark and doccano and label == "label":
+        mark = DOCCANO_MARK
+    return replace(columns, label=label, flags=flags, label_mark=mark)
+
+
+def _several(names: Sequence[str], given: str, setting: str) -> tuple[str, ...]:
+    """The columns that `given` joins by commas. Empty if it is one name."""
+    if "," not in given or fold(given) in map(fold, names):
+        return ()
+    return tuple(_given(names, part, setting) for part in split_field(given))
+
+
+def _preferred(names: Sequence[str], options: ReadOptions, setting: str) -> str | None:
+    given, present = options.preferred.get(setting), set(map(fold, names))
+    if given and (fold(given) in present or present.issuperset(map(fold, split_field(given)))):
+        return given
+    return None
 
 
 def no_label_field(names: Sequence[str]) -> BadRecord:

@@ -5,7 +5,6 @@ strings and cats after them. So it is inflated once, the few parts that matter g
 files (9 bytes a token), and the documents are put together from those.
 """
 
-import io
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,9 +21,10 @@ from ..errors import DataError
 from ..units import MiB
 from .faults import BadRecord, Fault, option, show
 from .labels import label_name, read_cats
+from .packed import inflate
 from .record import Record
 from .rows import read_group, read_id
-from .source import CHUNK, Source
+from .source import CHUNK, LARGE, ChunkFile, Source
 from .strings import Strings
 
 _BLOCK = 1 << 15  # tokens
@@ -40,28 +40,16 @@ def read_docbin(chunks: Iterator[bytes], source: Source) -> Iterator[Record | Fa
     with ExitStack() as stack:
         try:
             parts = _Parts(source, stack)
-            parts.unpack(source.inflate(chunks, zlib.MAX_WBITS))
+            parts.unpack(inflate(chunks))
             yield from _records(parts, source)
         except DataError:
             raise
+        except EOFError as error:
+            raise source.damaged("it is cut off") from error
+        except zlib.error as error:
+            raise source.damaged("its compressed data is corrupt") from error
         except _MALFORMED as error:
             raise source.damaged("it is damaged, or is not a spaCy DocBin") from error
-
-
-class _Stream:
-    """Chunks as the file that an Unpacker reads."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self.chunks = chunks
-        self.chunk = io.BytesIO()
-
-    def read(self, size: int) -> bytes:
-        """Fewer than `size` bytes only at the end: Unpacker.read_bytes asks just once."""
-        parts = [self.chunk.read(size)]
-        while (size := size - len(parts[-1])) and (chunk := next(self.chunks, b"")):
-            self.chunk = io.BytesIO(chunk)
-            parts.append(self.chunk.read(size))
-        return b"".join(parts)
 
 
 def _unpacker(file: Any) -> Any:
@@ -91,7 +79,7 @@ class _Parts:
             self.wanted.add("user_data")
 
     def unpack(self, chunks: Iterator[bytes]) -> None:
-        unpacker = _unpacker(_Stream(chunks))
+        unpacker = _unpacker(ChunkFile(chunks))
         for _ in range(unpacker.read_map_header()):
             key = unpacker.unpack()
             if key == "attrs":
@@ -197,8 +185,11 @@ def _records(parts: _Parts, source: Source) -> Iterator[Record | Fault]:
             spaces += more_spaces
             texts.append(text)
             size += len(text)
-            if size > source.max_record_bytes:
-                raise source.too_large(f"document {number}")
+            if size > min(LARGE, source.max_record_bytes):
+                source.admit(size, f"document {number}")
+        if size > LARGE:
+            width = 1 if all(map(str.isascii, texts)) else 4
+            source.reserve(width * size, f"document {number}")
         record = Record("".join(texts), source.name, number, "document", words=words, spaces=spaces)
         del texts
         if flags and flags.get("has_unknown_spaces"):
@@ -211,6 +202,7 @@ def _records(parts: _Parts, source: Source) -> Iterator[Record | Fault]:
             yield bad.at(record.place)
         else:
             yield record
+        del record
 
 
 def _annotate(record: Record, cats: dict[Any, Any], user_data: Any, source: Source) -> None:

@@ -6,44 +6,40 @@ bad byte spoils one record, not the file.
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 
-from ..errors import DataError
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
+
 from .faults import BadRecord, option
-from .source import CHUNK, Source, peek
+from .source import LARGE, Chunks, Source, peek
 
-_REMEDY = f'Name the encoding with {option("encoding")}, such as "cp1252", or save as UTF-8.'
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+REMEDY = f'Name the encoding with {option("encoding")}, such as "cp1252", or save as UTF-8.'
+_MARKED = ("utf_8", "utf_16", "utf_32")
+_WIDE = ["utf_16_le", "utf_16_be"]
 # Real text has a stray one now and then; a crash leaves whole blocks.
 _MAX_NULS = 16
-_HIGH = bytes(range(0x80, 0x100))
-# Several accented letters in a row, or a symbol inside a word: some other code page.
-_LETTER_RUN = re.compile(rb"[\x81-\x90\x98-\x9f\xa1-\xff]{4,}")
-_IN_WORD = re.compile(
-    rb"[a-z][\x80\x82\x84\x86-\x8c\x8e\x9f\xa1-\xa5\xb1\xb3\xb6\xb9\xbc-\xbf][a-z]"
-)
+# Windows-1252 decodes almost anything, so UTF-8's accents, quotes and emoji must be looked for.
 _UTF8_IN_TEXT = re.compile(
     rb"\xc3[\xa1-\xaa\xac-\xba\xbc]|\xe2\x80[\x90-\xa6]|\xf0\x9f[\x80-\xbf]{2}"
 )
+_TWO_BYTES = re.compile(rb"[\xc4-\xef]|\\u(?!00)")
+_FOUR_BYTES = re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]")
 
 
-def to_utf8(chunks: Iterator[bytes], source: Source) -> Iterator[bytes]:
+def to_utf8(chunks: Chunks, source: Source) -> Chunks:
     """UTF-8 without a byte-order mark, each line ending a line feed. Use `decode` on the parts:
     bad bytes in a UTF-8 file are passed on."""
     head, chunks = peek(chunks, lambda head: len(head) >= 8)
-    marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    encoding = marked or source.options.encoding or _unmarked_utf16(head)
-    if head.startswith(codecs.BOM_UTF8):
-        chunks = _drop_mark(chunks)
+    marked, _ = identify_sig_or_bom(head)
+    if marked == "utf_8":
+        chunks = chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks)
+    encoding = marked if marked in _MARKED else source.options.encoding
+    if encoding is None and head[:64].count(0) > len(head[:64]) // 4:
+        encoding = _guess(head[: min(len(head), 4096) // 2 * 2], _WIDE, source)
     if encoding is None:
-        chunks = _utf8_or_windows(chunks, source)
+        chunks = _undeclared(chunks, source)
     elif codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
         chunks = _transcode(chunks, encoding, source)
     return _line_feeds(chunks)
@@ -51,31 +47,62 @@ def to_utf8(chunks: Iterator[bytes], source: Source) -> Iterator[bytes]:
 
 def decode(data: bytes | bytearray) -> str:
     if 0 in data and data.count(0) > _MAX_NULS:
-        raise BadRecord("encoding", "it holds many NUL bytes, so it is binary or damaged.", _REMEDY)
+        raise BadRecord("encoding", "it holds many NUL bytes, so it is binary or damaged.", REMEDY)
     try:
         return data.decode("utf8")
     except UnicodeDecodeError as error:
         problem = f"the byte 0x{data[error.start]:02X} is not valid UTF-8."
-        raise BadRecord("encoding", problem, _REMEDY) from None
+        raise BadRecord("encoding", problem, REMEDY) from None
 
 
-def _drop_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    yield next(chunks).removeprefix(codecs.BOM_UTF8)
-    yield from chunks
+def decoding_bytes(data: bytes | bytearray) -> int:
+    """The memory that decoding takes. One emoji makes each character of a string four bytes,
+    and Python builds the narrower string first. Small data counts as free."""
+    if len(data) <= LARGE:
+        return 0
+    if data.isascii() and b"\\u" not in data:
+        return len(data)
+    return len(data) * (6 if _FOUR_BYTES.search(data) else 3 if _TWO_BYTES.search(data) else 2)
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[0:64:2].count(0), head[1:64:2].count(0)
-    if max(even, odd) > max(len(head[:64]) // 4, 4 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _guess(sample: bytes, encodings: list[str], source: Source) -> str | None:
+    match = from_bytes(sample, cp_isolation=encodings, preemptive_behaviour=False).best()
+    if match is None:
+        return None
+    name = match.encoding.upper().replace("CP", "Windows-").replace("_", "-")
+    source.note(f"not UTF-8, so read as {name}. If not, set {option('encoding')}.")
+    return match.encoding
 
 
-def _transcode(chunks: Iterable[bytes], encoding: str, source: Source) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _undeclared(chunks: Chunks, source: Source) -> Chunks:
+    """ASCII fits every encoding, so the choice waits for the first other byte, however late."""
     line = 1
+    for chunk in chunks:
+        if chunk.isascii():
+            line += chunk.count(b"\n")
+            yield chunk
+            continue
+        head, rest = peek(chain([chunk], chunks), lambda head: head[-1] < 0x80)
+        n_ascii = len(head.decode("ascii", "ignore"))
+        if 2 * len(head.decode("utf8", "ignore").encode()) >= len(head) + n_ascii:
+            yield from rest
+            return
+        lines = head.split(b"\n")
+        if not _guess(b"\n".join(x for x in lines if not x.isascii()), ["cp1252"], source):
+            line += [x.isascii() for x in lines].index(False)
+            raise source.error(line, "the text is neither UTF-8 nor Windows-1252.", REMEDY)
+        yield from _transcode(rest, "cp1252", source, line, guessed=True)
+
+
+def _transcode(
+    chunks: Chunks, encoding: str, source: Source, line: int = 1, *, guessed: bool = False
+) -> Chunks:
+    decoder = codecs.getincrementaldecoder(encoding)()
     try:
         for chunk in chunks:
+            if guessed and (match := _UTF8_IN_TEXT.search(chunk)):
+                line += chunk.count(b"\n", 0, match.start())
+                raise source.error(line, "this line is UTF-8, but others are not.", REMEDY)
             text = decoder.decode(chunk)
             line += text.count("\n")
             yield text.encode("utf8")
@@ -83,61 +110,10 @@ def _transcode(chunks: Iterable[bytes], encoding: str, source: Source) -> Iterat
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].count(b"\n")
-        raise source.error(line, f"not valid {encoding}, or cut off.", _REMEDY) from error
+        raise source.error(line, f"not valid {encoding}, or cut off.", REMEDY) from error
 
 
-def _utf8_or_windows(chunks: Iterator[bytes], source: Source) -> Iterator[bytes]:
-    """ASCII is both, so the choice waits for the first other byte, however late it comes."""
-    line = 1
-    windows = False
-    for chunk in chunks:
-        if not chunk.isascii():
-            if not windows:
-                chunk = _whole_characters(chunk, chunks)
-                if _mostly_utf8(chunk):
-                    yield chunk
-                    yield from chunks
-                    return
-                windows = True
-                source.note(
-                    f"not UTF-8, so read as Windows-1252. If not, set {option('encoding')}."
-                )
-            chunk = _from_windows(chunk, line, source)
-        line += chunk.count(b"\n")
-        yield chunk
-
-
-def _whole_characters(chunk: bytes, chunks: Iterator[bytes]) -> bytes:
-    while chunk[-1] >= 0x80 and len(chunk) < 8 * CHUNK and (more := next(chunks, b"")):
-        chunk += more
-    return chunk
-
-
-def _mostly_utf8(chunk: bytes) -> bool:
-    n_ascii = len(chunk.translate(None, _HIGH))
-    n_valid = len(chunk.decode("utf8", "ignore").encode("utf8"))
-    return n_valid - n_ascii >= len(chunk) - n_valid
-
-
-def _from_windows(chunk: bytes, line: int, source: Source) -> bytes:
-    def refuse(offset: int, problem: str) -> DataError:
-        return source.error(line + chunk.count(b"\n", 0, offset), problem, _REMEDY)
-
-    neither = "the text is neither UTF-8 nor Windows-1252."
-    if match := _UTF8_IN_TEXT.search(chunk):
-        raise refuse(match.start(), "this line is UTF-8, but others in the file are not.")
-    n_high = len(chunk) - len(chunk.translate(None, _HIGH))
-    for pattern, share in ((_LETTER_RUN, 0.3), (_IN_WORD, 0.2)):
-        matches = list(pattern.finditer(chunk))
-        if sum(len(match[0]) for match in matches) > share * n_high:
-            raise refuse(matches[0].start(), neither)
-    try:
-        return chunk.decode("cp1252").encode("utf8")
-    except UnicodeDecodeError as error:
-        raise refuse(error.start, neither) from error
-
-
-def _line_feeds(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _line_feeds(chunks: Iterable[bytes]) -> Chunks:
     after_return = False
     for chunk in filter(None, chunks):
         rest = chunk.removeprefix(b"\n") if after_return else chunk

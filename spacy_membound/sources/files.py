@@ -1,8 +1,10 @@
 """Which files a path stands for, and in what order."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from zipfile import is_zipfile
 
 from ..errors import DataError
 from .faults import show_all
@@ -18,13 +20,36 @@ _FORMATS = {
     ".parquet": "parquet",
     ".txt": "txt",
 }
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 # What Windows and macOS leave in folders, and hide from their own users.
 _HIDDEN = {"thumbs.db", "desktop.ini", "__macosx"}
+# Mail and news archives name their files 0042 or 0042.7c53336b. README and _SUCCESS are no data.
+_NOT_A_DOCUMENT = re.compile(r".*\.(?i:[a-z][a-z0-9]{0,4}|7z)|_?(README|LICEN[CS]E|SUCCESS)")
+_SPLITS = {
+    "train": "train|training",
+    "dev": "dev|val|valid|validation|eval",
+    "test": "test|testing",
+}
+
+
+def unpacked_name(path: Path) -> str:
+    stem, suffix = os.path.splitext(path.name)
+    return stem if suffix.lower() in _PACKED else path.name
 
 
 def format_of(path: Path) -> str | None:
-    """The format that a file's name promises, whatever its case and with or without .gz."""
-    return _FORMATS.get(os.path.splitext(path.name.lower().removesuffix(".gz"))[1])
+    """The format that a file's name promises, whatever its case, and compressed or not."""
+    return _FORMATS.get(os.path.splitext(unpacked_name(path))[1].lower())
+
+
+def name_key(path: Path) -> str:
+    """The part of a lone file's name that decides its records."""
+    suffix = Path(unpacked_name(path).lower()).suffix
+    return path.name if suffix == ".txt" else suffix
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _HIDDEN
 
 
 def list_files(path: str | Path) -> list[Path]:
@@ -33,11 +58,7 @@ def list_files(path: str | Path) -> list[Path]:
 
 
 def describe_files(path: str | Path) -> tuple[list[Path], list[Path]]:
-    """The files to read, in stock spaCy's order, and the visible files that are left out.
-
-    A folder with .spacy files stands for those alone, as in stock. Any other stands for its
-    .txt files if they outnumber its other data files, and else for those.
-    """
+    """The files to read, in stock spaCy's order, and the visible files that are left out."""
     root = Path(path)
     if str(path) == STDIN:
         return [root], []
@@ -49,20 +70,59 @@ def describe_files(path: str | Path) -> tuple[list[Path], list[Path]]:
         found = sorted(_walk(root, frozenset()))
     except OSError as error:
         raise DataError(f"{error.filename or root}: {error.strerror}.") from error
-    formats = [format_of(file) for file in found]
-    if "spacy" in formats:
-        wanted = {"spacy"}
-    elif 2 * formats.count("txt") > len(formats) - formats.count(None):
-        wanted = {"txt"}
-    else:
-        wanted = set(_FORMATS.values()) - {"txt"}
-    files = [file for file, name in zip(found, formats) if name in wanted]
+    files = _choose(found)
     if not files:
         raise DataError(
             f"{root}: no data files. The folder holds {show_all([file.name for file in found])}.",
-            f"Files are read if their names end in {', '.join(_FORMATS)}, with or without .gz.",
+            f"Files are read if their names end in {', '.join(_FORMATS)} or .xlsx, or have no "
+            "extension. A file with another name is read if its own path is given.",
         )
-    return files, [file for file, name in zip(found, formats) if name not in wanted]
+    return files, sorted(set(found).difference(files))
+
+
+def is_document(file: Path) -> bool:
+    """Whether a file that was found in a folder is one document, and not a list of them."""
+    return format_of(file) == "txt" or not (
+        format_of(file)
+        or file.suffix.lower() == ".zip"
+        or _NOT_A_DOCUMENT.fullmatch(unpacked_name(file))
+    )
+
+
+def named_splits(files: list[Path], root: Path) -> list[str]:
+    """The names below `root` that set training data apart from dev or test data, if any do."""
+    names = {part for file in files for part in file.relative_to(root).parts[:-1]}
+    names |= {file.name for file in files if file.parent == root or not is_document(file)}
+    found = {
+        split: name
+        for name in sorted(names, reverse=True)
+        for split, words in _SPLITS.items()
+        if re.search(f"(?<![a-z])({words})(set|data)?(?![a-z])", name.lower())
+    }
+    return sorted(set(found.values())) if len(set(found.values())) > 1 else []
+
+
+def _choose(found: list[Path]) -> list[Path]:
+    """A folder with .spacy files stands for those alone, as in stock. Any other stands for its
+    documents if they outnumber its other data files, and else for those."""
+    present = set(found)
+    # An archive is often left beside what came out of it.
+    found = [
+        file
+        for file in found
+        if file.suffix.lower() not in _PACKED[1:] or file.with_suffix("") not in present
+    ]
+    named = [file for file in found if format_of(file)]
+    if docbins := [file for file in named if format_of(file) == "spacy"]:
+        return docbins
+    documents = list(filter(is_document, found))
+    texts = [file for file in named if format_of(file) == "txt"]
+    if len(documents) - len(texts) > len(named):
+        return documents
+    if 2 * len(texts) > len(named):
+        return texts
+    tables = [file for file in named if format_of(file) != "txt"]
+    return tables or [f for f in found if f.suffix.lower() == ".xlsx" and is_zipfile(f)]
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -70,7 +130,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     if real in above:  # a link back up the tree
         return
     for entry in folder.iterdir():
-        if entry.name.startswith((".", "~$")) or entry.name.lower() in _HIDDEN:
+        if is_hidden(entry.name):
             continue
         if entry.is_dir():
             yield from _walk(entry, above | {real})

@@ -7,55 +7,91 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from .columns import LABEL_NAMES, Columns, find_columns, fold
+from .annotations import LabelStudio, has_only_verdicts
+from .columns import LABEL_NAMES, Columns, find_columns, fold, split_field
 from .encoding import decode
 from .faults import BadRecord, Fault, show
-from .json_values import MAX_DEPTH, split_values
+from .guesses import announce, prose_columns
+from .json_values import (
+    MAX_DEPTH,
+    TOO_DEEP,
+    HasText,
+    InvalidJSON,
+    put,
+    stream_values,
+    wrapped_records,
+)
 from .record import Record
 from .rows import RowReader
-from .source import Source, peek, split_lines
+from .source import CHUNK, LARGE, Chunks, Source, peek, split_lines
 
 _MAX_SHAPES = 256
 _GOES_ON = (b"{", b"[", b'",')
 _FIRST_LINE = re.compile(rb"\s*(\[|\S.*\n)")
+_LIST_OF_OBJECTS = re.compile(rb'":\s*\[\s*\{')
+_STEPS = re.compile(r"[^.\[\]]+")
 
 
-def read_json(chunks: Iterator[bytes], source: Source) -> Iterator[Record | Fault]:
+def read_json(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
     """The content decides between the forms, since people name them all .json or .jsonl."""
     head, chunks = peek(chunks, _FIRST_LINE.match)
-    first = head.lstrip().partition(b"\n")[0].strip()
+    first, ends, _ = head.lstrip().partition(b"\n")
+    first = first.strip()
     spread = first.startswith(b"[") or (first.startswith(b"{") and first.endswith(_GOES_ON))
-    objects = _Objects(source)
-    for line, data in (split_values if spread else split_lines)(chunks, source):
-        data = data.removeprefix(codecs.BOM_UTF8)  # files that were joined with cat
+    if not ends and len(head) >= 4 * CHUNK:
+        spread = spread or bool(_LIST_OF_OBJECTS.search(first, 0, CHUNK))
+    objects = _Objects(source, verdicts=has_only_verdicts(head))
+    for line, value in (stream_values if spread else _line_values)(
+        chunks, source, objects.has_text
+    ):
+        wrapped = None if objects.count else wrapped_records(value, objects.has_text)
+        for value in wrapped or [value]:  # noqa: B020
+            objects.count += 1
+            try:
+                if isinstance(value, BadRecord):
+                    raise value
+                if record := objects.record(value, line):
+                    if spread:
+                        record.number, record.unit = objects.count, "record"
+                    yield record
+                del record
+            except BadRecord as bad:
+                nth = f" (record {objects.count})" if spread or wrapped else ""
+                yield bad.at(f"{source.name}, line {line}{nth}")
+        del value
+
+
+def _line_values(chunks: Chunks, source: Source, has_text: HasText) -> Iterator[tuple[int, Any]]:
+    for line, data in split_lines(chunks, source):
+        if data.startswith(codecs.BOM_UTF8):  # files that were joined with cat
+            data = data[len(codecs.BOM_UTF8) :]
         if not data or data.isspace() or data == b"\x1a":
             continue
         if data.endswith(b"},"):  # an array's items, without its brackets
             data = data[:-1]
         try:
-            values = objects.unwrap(_parse(data))
+            if isinstance(data, bytearray) and len(data) > LARGE:
+                # The json module would hold the whole line as a string beside its values.
+                yield from stream_values(_drain(data), source, has_text, line)
+            else:
+                yield line, _parse(data)
+        except InvalidJSON as error:
+            yield line, BadRecord("invalid JSON", error.reason, error.remedy)
         except BadRecord as bad:
-            yield bad.at(f"{source.name}, line {line}")
-            continue
-        del data
-        for value in values:
-            objects.count += 1
-            try:
-                if record := objects.record(value, line):
-                    if spread:
-                        record.number, record.unit = objects.count, "record"
-                    yield record
-            except BadRecord as bad:
-                nth = f" (record {objects.count})" if spread or len(values) > 1 else ""
-                yield bad.at(f"{source.name}, line {line}{nth}")
+            yield line, bad
+
+
+def _drain(data: bytearray) -> Chunks:
+    while data:
+        yield bytes(data[:CHUNK])
+        del data[:CHUNK]
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
         for key, value in pairs:
-            if result[key] != value:
-                raise BadRecord("repeated key", f"{show(key)} is given twice, with two values.")
+            put(result, key, value)
     return result
 
 
@@ -63,7 +99,6 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, strict=False)
 
 
 def _parse(data: bytes | bytearray) -> Any:
-    too_deep = f"it is nested more than {MAX_DEPTH} levels deep."
     try:
         value = _DECODER.decode(decode(data))
     except json.JSONDecodeError as error:
@@ -72,9 +107,9 @@ def _parse(data: bytes | bytearray) -> Any:
     except ValueError:
         raise BadRecord("invalid JSON", "it holds a number that is too long.") from None
     except RecursionError:
-        raise BadRecord("too deep", too_deep) from None
+        raise BadRecord("too deep", TOO_DEEP) from None
     if data.count(b"[") + data.count(b"{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
-        raise BadRecord("too deep", too_deep)
+        raise BadRecord("too deep", TOO_DEEP)
     return value
 
 
@@ -86,26 +121,36 @@ def _depth(value: Any) -> int:
     return depth
 
 
+def _follow(value: Any, steps: list[str]) -> Any:
+    """What a dotted name reaches. In a list, a number picks an item and a key takes from all."""
+    for i, step in enumerate(steps):
+        if isinstance(value, list) and not step.isdecimal():
+            found = [_follow(item, steps[i:]) for item in value]
+            lists = [v if isinstance(v, list) else [v] for v in found if v is not None]
+            return [item for items in lists for item in items]
+        if isinstance(value, list):
+            value = value[int(step)] if int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
 class _Objects:
     """Makes records of objects, whose keys may differ from one to the next."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, *, verdicts: bool) -> None:
         self.source = source
+        self.verdicts = verdicts
         self.options = options = source.options
         self.rows = RowReader(source, "line")
+        self.tasks = LabelStudio(options.label_field or None, source.faults)
         self.count = 0
         self.shapes: dict[tuple[str, ...], Columns] = {}
         fields = (options.text_field, options.label_field, options.id_field, options.group_field)
-        self.nested = [field for field in fields if field and "." in field]
+        names = [n for f in (*fields, *options.preferred.values()) if f for n in split_field(f)]
+        self.nested = {name: _STEPS.findall(name) for name in names if "." in name or "[" in name}
+        self.first: Columns | None = None
         self.label_names: set[str] | None = None
-
-    def unwrap(self, value: Any) -> list[Any]:
-        """The records in a file that is one object, such as {"data": [...]}; else the value."""
-        if self.count == 0 and isinstance(value, dict):
-            lists = [v for v in value.values() if v and type(v) is list and type(v[0]) is dict]
-            if len(lists) == 1 and not self._has_text(value) and self._has_text(lists[0][0]):
-                return lists[0]
-        return [value]
 
     def record(self, value: Any, line: int) -> Record | None:
         if isinstance(value, str) and not self.source.labelled:
@@ -113,33 +158,40 @@ class _Objects:
         if not isinstance(value, dict):
             example = '{"text": "...", "label": "..."}'
             raise BadRecord("not an object", f"{show(value)} is not an object like {example}.")
-        self._lift_nested(value)
-        keys = tuple(value)
-        columns = self.shapes.get(keys) or self._columns(keys, value)
-        return self.rows.record(value, columns, line)
+        row = self._flat(value, self.source.labelled)
+        if row is None:
+            return None
+        if self.first and any(name in row for name in self.first.texts):
+            for name in self.first.texts:
+                row.setdefault(name, None)
+        keys = tuple(row)
+        columns = self.shapes.get(keys) or self._columns(keys, row)
+        return self.rows.record(row, columns, line)
 
-    def _has_text(self, row: dict[str, Any]) -> bool:
-        self._lift_nested(row)
+    def has_text(self, value: dict[str, Any]) -> bool:
+        row = self._flat(value, False) or {}
         try:
-            return isinstance(row[find_columns(list(row), [], self.options, False).text], str)
+            texts = find_columns(list(row), [], self.options, False).texts
         except BadRecord:
             return False
+        return any(isinstance(row[name], str) for name in texts)
 
-    def _lift_nested(self, row: dict[str, Any]) -> None:
-        for field in self.nested:
-            value: Any = row
-            for key in field.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            if value is not None:
-                row.setdefault(field, value)
+    def _flat(self, row: dict[str, Any], labelled: bool) -> dict[str, Any] | None:
+        for name, steps in self.nested.items():
+            if (value := _follow(row, steps)) is not None:
+                row.setdefault(name, value)
+        return self.tasks.flatten(row, labelled) if LabelStudio.is_task(row) else row
 
     def _columns(self, keys: tuple[str, ...], row: dict[str, Any]) -> Columns:
         """The first record settles every guess. Otherwise a later one that lacks "text" or
         "label" would be read from its "comment" or "category", and not reported."""
-        columns = find_columns(keys, [row], self.options, self.source.labelled)
+        columns = find_columns(keys, [row], self.options, self.source.labelled, self.verdicts)
+        if self.first is None:
+            self.first = columns
+            self.options = replace(self.options, text_field=",".join(columns.texts))
+            announce(columns, prose_columns([row]), [row], self.source)
         guessed = {fold(name) for name in (columns.label, *columns.flags) if name is not None}
         if self.label_names is None:
-            self.options = replace(self.options, text_field=columns.text)
             if guessed:
                 self.label_names = LABEL_NAMES[0] | guessed
         elif not guessed <= self.label_names:

@@ -1,108 +1,201 @@
-"""Cut a JSON array, or values that follow one another, into values, without parsing it whole."""
+"""The records of a JSON array, or of values that follow one another, parsed as a stream."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import chain
+from typing import Any
 
-from .faults import show
-from .source import Source
+import ijson
+
+from ..errors import DataError
+from .encoding import REMEDY, decoding_bytes
+from .faults import BadRecord, show
+from .source import LARGE, Chunks, Source
 
 MAX_DEPTH = 100
-_NOT_SPACE = re.compile(rb"\S")
-_STRUCTURE = re.compile(rb'["\[\]{}]')
-_SCALAR_END = re.compile(rb"[\s,\]]")
-_QUOTE, _BACKSLASH = b'"\\'
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
+_UNCLOSED = "Look there for a quote or a bracket that is never closed."
+_NOT_A_NUMBER = re.compile(rb"NaN|-?Infinity")
+_LEFT_OVER = re.compile(rb",(?=\s*\])|\x1a|\xef\xbb\xbf")
+_CONTROL = re.compile(rb"[\0-\x1f]")
+
+HasText = Callable[[dict[str, Any]], bool]
 
 
-def split_values(chunks: Iterator[bytes], source: Source) -> Iterator[tuple[int, bytearray]]:
-    """The line and the bytes of each item of a top-level array, or of each top-level value."""
-    scanner = _Scanner(chunks, source)
-    while mark := scanner.next_mark():
-        if mark != b"[":
-            yield scanner.line, scanner.take_value()
+class InvalidJSON(DataError):
+    """The stream can't be parsed any further. `reason` is the problem without its place."""
+
+    reason: str
+
+
+def put(mapping: dict[str, Any], key: str, value: Any) -> None:
+    if mapping.setdefault(key, value) is not value and mapping[key] != value:
+        raise BadRecord("repeated key", f"{show(key)} is given twice, with two values.")
+
+
+def wrapped_records(value: Any, has_text: HasText) -> list[Any] | None:
+    """The list in an object such as {"data": [...]}, which is no record itself."""
+    if not isinstance(value, dict) or has_text(value):
+        return None
+    lists = _lists_of_records(value, has_text)
+    return lists[0] if len(lists) == 1 else None
+
+
+def _lists_of_records(value: dict[str, Any], has_text: HasText) -> list[list[Any]]:
+    return [
+        v for v in value.values() if v and type(v) is list and type(v[0]) is dict and has_text(v[0])
+    ]
+
+
+def stream_values(
+    chunks: Chunks, source: Source, has_text: HasText, line: int = 1
+) -> Iterator[tuple[int, Any]]:
+    """Each item of a top-level array, or each top-level value, with its line. A faulty one is a
+    BadRecord. The records that a large object wraps are yielded as they come."""
+    events = ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, multiple_values=True)
+    builder = _Builder(source, has_text, line)
+    for piece in chain(_strict_lines(chunks, builder), [None]):
+        failure, ended = None, piece is None
+        if piece is not None:
+            builder.admit(len(piece))
+            builder.size += len(piece)
+            if len(piece) > LARGE:
+                source.reserve(len(piece) + decoding_bytes(piece), f"line {builder.start}")
+        try:
+            parser.close() if piece is None else parser.send(piece)
+        except (ijson.JSONError, ValueError, ArithmeticError) as error:
+            failure = str(error)
+        n_lines = piece is not None and piece.endswith(b"\n")
+        del piece
+        yield from builder.take(events)
+        if failure is not None:
+            raise builder.invalid(failure, ended)
+        builder.line += n_lines
+
+
+def _strict_lines(chunks: Chunks, builder: "_Builder") -> Iterator[bytearray]:
+    """The text in pieces that end with a line or a chunk, but never inside a string, which the
+    parser would scan again for each piece. What Python's json module writes or reads beyond
+    the standard, such as NaN, is made standard."""
+    held, carried, inside = bytearray(), b"", False
+    for chunk in chain(chunks, [b""]):
+        # After this, every quote starts or ends a string.
+        text = (carried + chunk).replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
+        parts = text.split(b'"')
+        outer, inner = slice(inside, None, 2), slice(not inside, None, 2)
+        inside ^= len(parts) % 2 == 0
+        end = parts[-1][-64:]
+        cut = len(end.removesuffix(b"\\") if inside else end.rstrip(b"-NaInfity, \t\n"))
+        carried = end[cut:] if chunk else b""
+        parts[-1] = parts[-1].removesuffix(carried)
+        if parts[outer]:
+            between = _NOT_A_NUMBER.sub(b"null", b'"'.join(parts[outer]))
+            parts[outer] = _LEFT_OVER.sub(b"", between).split(b'"')
+        if _CONTROL.search(strings := b'"'.join(parts[inner])):
+            parts[inner] = _CONTROL.sub(lambda c: b"\\u%04x" % c[0][0], strings).split(b'"')
+        if inside and chunk and len(parts) == 1:
+            held += parts[0]
+            builder.admit(len(held))
             continue
-        scanner.take(1)
-        while (mark := scanner.next_mark()) != b"]":
-            if not mark:
-                raise source.error(scanner.line, "the array never ends: the file is cut off.")
-            yield scanner.line, scanner.take_value()
-            mark = scanner.next_mark()
-            if mark == b",":
-                scanner.take(1)
-            elif mark not in (b"]", b""):
-                found = show(scanner.buffer[:20].decode("utf8", "replace"))
-                raise source.error(scanner.line, f"expected a comma or ], but found {found}.")
-        scanner.take(1)
-
-
-class _Scanner:
-    """`buffer` always starts at the first byte not yet taken, which is on `line`."""
-
-    def __init__(self, chunks: Iterator[bytes], source: Source) -> None:
-        self.chunks = chunks
-        self.source = source
-        self.buffer = bytearray()
-        self.line = 1
-
-    def take(self, size: int) -> bytearray:
-        data = self.buffer[:size]
-        del self.buffer[:size]
-        self.line += data.count(b"\n")
-        return data
-
-    def next_mark(self) -> bytes:
-        """Skip white space, and show the next byte. Empty at the end of the file."""
-        while not (match := _NOT_SPACE.search(self.buffer)):
-            self.take(len(self.buffer))
-            self.buffer += next(self.chunks, b"")
-            if not self.buffer:
-                return b""
-        self.take(match.start())
-        return bytes(self.buffer[:1])
-
-    def take_value(self) -> bytearray:
-        if self.buffer[0] not in b'"[{':
-            return self.take(self._find(_SCALAR_END, 1))
-        depth = end = 0
-        while depth or not end:
-            end = self._find(_STRUCTURE, end) + 1
-            byte = self.buffer[end - 1]
-            if byte == _QUOTE:
-                end = self._string_end(end)
+        unfinished = b'"' + parts.pop() if inside and chunk else b""
+        first, *others = b'"'.join(parts).splitlines(keepends=True) or [b""]
+        held += first
+        pieces = [*map(bytearray, reversed(others)), held]
+        held = bytearray(unfinished)
+        while pieces:
+            if pieces[-1]:
+                yield pieces.pop()
             else:
-                depth += 1 if byte in b"[{" else -1
-                if depth > MAX_DEPTH:
-                    problem = f"a record is nested more than {MAX_DEPTH} levels deep."
-                    raise self.source.error(self.line, problem)
-        if end > self.source.max_record_bytes:
-            raise self.source.too_large(f"line {self.line}")
-        return self.take(end)
+                pieces.pop()
 
-    def _string_end(self, start: int) -> int:
-        while True:
-            quote = self.buffer.find(_QUOTE, start)
-            if quote < 0:
-                start = len(self.buffer)
-                self._fill()
-                continue
-            escapes = 0
-            while self.buffer[quote - escapes - 1] == _BACKSLASH:
-                escapes += 1
-            start = quote + 1
-            if escapes % 2 == 0:
-                return start
 
-    def _find(self, pattern: re.Pattern[bytes], start: int) -> int:
-        while not (match := pattern.search(self.buffer, start)):
-            start = len(self.buffer)
-            self._fill()
-        return match.start()
+class _Builder:
+    """Puts the parser's events together, one record at a time."""
 
-    def _fill(self) -> None:
-        hint = "Look there for a quote or a bracket that is never closed."
-        if len(self.buffer) > self.source.max_record_bytes:
-            hint += " Records must be the items of one top-level array, or one to a line."
-            raise self.source.too_large(f"line {self.line}", hint)
-        chunk = next(self.chunks, b"")
-        if not chunk:
-            raise self.source.error(self.line, "the file ends inside this record.", hint)
-        self.buffer += chunk
+    def __init__(self, source: Source, has_text: HasText, line: int) -> None:
+        self.source = source
+        self.has_text = has_text
+        self.line = self.start = line
+        # The record's open objects and lists, each with the key that it will get.
+        self.stack: list[tuple[Any, str]] = []
+        self.key = ""
+        self.fault: BadRecord | None = None
+        self.size = self.n_records = 0
+        self.in_array = False
+        self.asked: list[Any] | None = None
+        self.wrapped: list[Any] | None = None
+
+    def admit(self, more: int) -> None:
+        self.source.admit(self.size + more, f"line {self.start}", _UNCLOSED)
+
+    def take(self, events: list[tuple[str, Any]]) -> Iterator[tuple[int, Any]]:
+        stack = self.stack
+        events.reverse()
+        while events:
+            event, value = events.pop()
+            if not stack:
+                self.start = self.line
+            if event == "map_key":
+                self.key = value
+            elif not stack and event == ("end_array" if self.in_array else "start_array"):
+                self.in_array = not self.in_array
+            elif event in ("start_map", "start_array"):
+                stack.append(({} if event == "start_map" else [], self.key))
+                if len(stack) > MAX_DEPTH:
+                    raise self._error(self.start, TOO_DEEP)
+            else:
+                if event in ("end_map", "end_array"):
+                    value, self.key = stack.pop()
+                for record in self._add(float(value) if type(value) is Decimal else value):
+                    self.size, self.n_records = 0, self.n_records + 1
+                    record, self.fault = self.fault or record, None
+                    yield self.start, record
+
+    def _add(self, value: Any) -> list[Any]:
+        """Put a finished value in its place. Returns the records that this completes."""
+        if not self.stack:
+            if self.wrapped is None:
+                return [value]
+            self.wrapped = None
+            if self.has_text(value) or _lists_of_records(value, self.has_text):
+                problem = "this object has text both in a list of records and beside it."
+                raise self._error(self.start, problem, "Save each list as a file of its own.")
+            return []
+        parent, key = self.stack[-1]
+        if type(parent) is dict:
+            try:
+                put(parent, self.key, value)
+            except BadRecord as bad:
+                self.fault = bad
+            return []
+        parent.append(value)
+        first = len(self.stack) == 2 and not (self.n_records or self.in_array)
+        if first and self.size > LARGE and parent is not self.asked:
+            self.asked = parent
+            if wrapped_records({**self.stack[0][0], key: parent}, self.has_text) is parent:
+                self.wrapped = parent
+        if parent is not self.wrapped:
+            return []
+        records = parent.copy()
+        parent.clear()
+        return records
+
+    def invalid(self, failure: str, ended: bool) -> InvalidJSON:
+        if ended and self.stack:
+            return self._error(self.start, "the file ends inside this record.", _UNCLOSED)
+        if ended and self.in_array:
+            return self._error(self.line, "the array never ends: the file is cut off.")
+        where = f"{'in' if self.stack else 'before'} record {self.n_records + 1:,}"
+        if "I expect ','" in failure:
+            return self._error(self.line, f"expected a comma or a closing bracket {where}.")
+        if "UTF8" in failure or "utf-8" in failure:
+            return self._error(self.line, f"not valid UTF-8 {where}.", REMEDY)
+        reason = re.split(r"\\n|\n", failure)[0].rpartition("error: ")[2].rstrip(".")
+        return self._error(self.line, f"not valid JSON {where} ({reason}).")
+
+    def _error(self, line: int, problem: str, remedy: str = "") -> InvalidJSON:
+        error = InvalidJSON(*self.source.error(line, problem, remedy).args)
+        error.reason = problem
+        return error

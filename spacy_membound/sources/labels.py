@@ -5,22 +5,21 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from .faults import BadRecord, Faults, option, show, show_all
+from ..units import MiB
+from .faults import BadRecord, option, show
 
 MAX_LABEL_LENGTH = 1000
 LIST_MARKS = ";|,"
 _MAX_LITERAL_LENGTH = 200_000
-_MAX_WATCHED = 100_000
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
 _NUMBERS = re.compile(r"\[[-0-9\s]*\]")
 _FLAGS = {"true": 1.0, "yes": 1.0, "y": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
-_PLACEHOLDERS = {"nan", "null", "n/a", "#n/a", "na", "<na>", "\\n", "#ref!", "#value!", "#name?"}
 
 
 def is_missing(value: Any) -> bool:
@@ -32,10 +31,10 @@ def is_missing(value: Any) -> bool:
 def valid_text(text: str) -> str:
     """`text`, unless it has a lone surrogate, which JSON can spell and spaCy can't hash."""
     try:
-        if not text.isascii():
-            text.encode("utf8")
+        for start in range(0, 0 if text.isascii() else len(text), MiB):
+            text[start : start + MiB].encode("utf8")
     except UnicodeEncodeError as error:
-        problem = f"it holds half a character, {show(text[error.start])}."
+        problem = f"it holds half a character, {show(error.object[error.start])}."
         raise BadRecord("encoding", problem, "Remove that escape.") from None
     return text
 
@@ -110,7 +109,8 @@ def read_label_list(values: list[Any]) -> dict[str, float]:
 def parse_literal(text: str) -> Any:
     """The list or mapping in a cell, as JSON or pandas writes it; else the text itself."""
     cell = text.strip()
-    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+    is_tuple = cell.startswith(("('", '("')) and cell.endswith(")") and "," in cell
+    if cell[:1] + cell[-1:] not in ("[]", "{}") and not is_tuple:
         return text
     try:
         return json.loads(cell)
@@ -125,44 +125,6 @@ def parse_literal(text: str) -> Any:
         value = ast.literal_eval(cell) if len(cell) <= _MAX_LITERAL_LENGTH else text
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
+    if isinstance(value, tuple):
+        return list(value)
     return sorted(value, key=str) if isinstance(value, set) else value
-
-
-class LabelWatch:
-    """Sees every label of a read, and notes those that are probably mistakes."""
-
-    def __init__(self, faults: Faults) -> None:
-        self.faults = faults
-        self.places: dict[str, str] = {}
-
-    def see(self, labels: Iterable[str], place: str) -> None:
-        if len(self.places) < _MAX_WATCHED:
-            for label in labels:
-                self.places.setdefault(label, place)
-
-    def finish(self) -> None:
-        spellings: dict[str, list[str]] = {}
-        for label in self.places:
-            key = "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-            spellings.setdefault(key, []).append(label)
-        for key, labels in spellings.items():
-            if len(labels) > 1:
-                self._note(
-                    labels[1],
-                    f"the labels {show_all(labels)} differ only in case, spaces or a dot, and are "
-                    "kept apart. If they are one label, spell it one way.",
-                )
-            if key in _PLACEHOLDERS:
-                self._note(labels[0], f"{show(labels[0])} is read as a label, not as a gap.")
-        for label in self.places:
-            parts = [part.strip() for part in re.split(f"[{LIST_MARKS}]", label)]
-            if len(parts) > 1 and ("," not in label or any(p in self.places for p in parts)):
-                self._note(
-                    label,
-                    f"{show(label)} is read as one label. If it is a list, set "
-                    f"{option('label_delimiter')}.",
-                )
-                break
-
-    def _note(self, label: str, text: str) -> None:
-        self.faults.note(f"{self.places[label]}: {text}")

@@ -2,19 +2,19 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from ..errors import DataError
 from .cells import Dialect, Row, split_rows
-from .columns import LABEL_NAMES, TEXT_NAMES, fold
-from .files import format_of
-from .source import Source
+from .columns import LABEL_NAMES, TEXT_NAMES, fold, split_field
+from .record import NONE
+from .source import Chunks, Line, Source, peek
 
 SAMPLE_ROWS = 100
 _MAX_TITLE_ROWS = 30
 _SEP_LINE = re.compile(rb'"?sep=([^\n])"?[,;\t ]*\n', re.IGNORECASE)
-_NUMBERED = re.compile(r"#[0-9]+")
+_NUMBERED = re.compile(r"#[0-9]{1,6}(\s*,\s*#[0-9]{1,6})*")
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,17 @@ class TableLayout:
     regular: bool = False
     # Whether a space follows each delimiter, as in "id, text, label".
     padded: bool = False
+    # Whether the header has a second usual name, so that it can't be a line of text.
+    certain: bool = False
+    # Whether the first lines are a CSV file of one column, whatever `dialect` is.
+    one_column: bool = False
 
 
-def find_layout(head: bytes, source: Source) -> TableLayout:
-    """Try each delimiter and each early row, and keep the pair that is most like a header."""
-    lines = list(enumerate(head.split(b"\n"), 1))
-    delimiters = "\t,;|" if format_of(source.path) == "tsv" else ",;\t|"
+def peek_layout(chunks: Chunks, source: Source) -> tuple[TableLayout, Chunks]:
+    """The layout of a table, and all of its chunks."""
+    head, chunks = peek(chunks, lambda head: head.count(b"\n") > SAMPLE_ROWS)
+    lines: list[Line] = list(enumerate(head.split(b"\n"), 1))
+    delimiters = "\t,;|" if source.format == "tsv" else ",;\t|"
     skipped = 0
     if declared := _SEP_LINE.match(head):
         delimiters, skipped = declared[1].decode("latin1"), 1
@@ -44,6 +49,16 @@ def find_layout(head: bytes, source: Source) -> TableLayout:
         _sample(lines[skipped:], delimiter, source)
         for delimiter in source.options.delimiter or delimiters
     ]
+    one_column = all(_width(row) == 1 for row in samples[0][1])
+    return replace(choose_layout(samples, source, skipped), one_column=one_column), chunks
+
+
+def choose_layout(
+    samples: list[tuple[Dialect, list[Row]]], source: Source, skipped: int = 0
+) -> TableLayout:
+    """Try each early row of each sample, and keep the one that is most like a header. The
+    samples start after line `skipped`."""
+    options = source.options
     headers = [
         (score, dialect, rows, i)
         for dialect, rows in samples
@@ -51,15 +66,24 @@ def find_layout(head: bytes, source: Source) -> TableLayout:
         if (score := _header_score(rows, i, source))
     ]
     if headers:
-        _, dialect, rows, i = max(headers, key=lambda header: header[0])
+        (has_label, *_), dialect, rows, i = max(headers, key=lambda header: header[0])
+        names = _names(rows[i])
+        certain = bool(has_label) or "id" in map(fold, names)
         padded = {cell[:1] for cell in _cells(rows[i])[1:]} == {" "}
         return TableLayout(
-            dialect, _names(rows[i]), rows[i][0], True, i, _is_regular(rows[i:]), padded
+            dialect, names, rows[i][0], True, i, _is_regular(rows[i:]), padded, certain
         )
     dialect, rows = max(samples, key=lambda sample: _regularity(sample[1]))
     names = _names(rows[0]) if rows else []
-    if _NUMBERED.fullmatch(source.options.text_field or ""):
-        return TableLayout(dialect, [f"#{i + 1}" for i in range(len(names))], skipped, bool(names))
+    numbers = [f"#{i + 1}" for i in range(len(names))]
+    trained = options.preferred.get("text_field", "")
+    if _NUMBERED.fullmatch(options.text_field or "") or (
+        not options.text_field
+        and _NUMBERED.fullmatch(trained)
+        and set(split_field(trained)) <= set(numbers)
+        and (source.format in ("csv", "tsv") or dialect.delimiter == "\t" or not dialect.quote)
+    ):
+        return TableLayout(dialect, numbers, skipped, bool(names), regular=True, certain=True)
     # Sentences have a space after each comma, and unknown names must not look like those.
     regular = _is_regular(rows) and not any(cell[:1] == " " for cell in _cells(rows[0]))
     return TableLayout(dialect, names, rows[0][0] if rows else skipped, regular=regular)
@@ -89,12 +113,11 @@ def _regularity(rows: list[Row]) -> tuple[int, int]:
     return (sum(_width(row) == width for row in rows) if width > 1 else 0), width
 
 
-def _sample(
-    lines: list[tuple[int, bytes]], delimiter: str, source: Source
-) -> tuple[Dialect, list[Row]]:
-    quoted, plain = Dialect(delimiter), Dialect(delimiter, quoting=False)
+def _sample(lines: list[Line], delimiter: str, source: Source) -> tuple[Dialect, list[Row]]:
+    quote, plain = source.options.quote, Dialect(delimiter, None)
+    quoted = plain if quote == NONE else Dialect(delimiter, quote or '"')
     rows = _first_rows(lines, quoted, source)
-    if delimiter == "\t":
+    if delimiter == "\t" and not quote:
         # The last line may be cut short by the end of the sample.
         plain_rows = _first_rows(lines[:-1], plain, source)
         widths = {_width(row) for row in plain_rows}
@@ -103,7 +126,7 @@ def _sample(
     return quoted, rows
 
 
-def _first_rows(lines: list[tuple[int, bytes]], dialect: Dialect, source: Source) -> list[Row]:
+def _first_rows(lines: list[Line], dialect: Dialect, source: Source) -> list[Row]:
     rows: list[Row] = []
     with suppress(DataError):  # the sample may end inside a cell; real faults come up again
         rows.extend(islice(split_rows(iter(lines), dialect, source), SAMPLE_ROWS))
@@ -121,14 +144,22 @@ def _quotes_are_text(rows: list[Row]) -> bool:
     )
 
 
+def _folded(given: str | None) -> set[str]:
+    return set(map(fold, [given, *split_field(given)])) if given else set()
+
+
 def _header_score(rows: list[Row], index: int, source: Source) -> tuple[int, ...] | None:
     options = source.options
     cells = _names(rows[index])
     names = {fold(cell) for cell in cells if len(cell) < 200} - {""}
-    texts = {fold(options.text_field)} if options.text_field else set().union(*TEXT_NAMES)
+    texts = _folded(options.text_field or options.preferred.get("text_field"))
+    if not options.text_field:
+        texts = texts.union(*TEXT_NAMES)
     if not names & texts:
         return None
-    labels = set().union(*LABEL_NAMES, map(fold, (options.label_field or "").split(",")))
+    labels = _folded(options.label_field or options.preferred.get("label_field")).union(
+        *LABEL_NAMES
+    )
     has_label = bool(names & labels)
     # A title is narrower than the header. Otherwise this may be data, with the label "review".
     filled = [sum(map(bool, _names(row))) for row in rows[:index]]

@@ -1,50 +1,58 @@
 """Parquet files, a few rows at a time. Needs pyarrow."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from ..compat.optional import require
 from ..errors import DataError
 from ..units import MiB
 from .columns import Columns, find_columns
-from .faults import BadRecord, Fault
+from .faults import BadRecord, Fault, show, show_all
+from .guesses import announce
+from .parquet_pages import column_bytes
 from .record import Record
 from .rows import RowReader
-from .source import Source
+from .source import CHUNK, LARGE, MAX_COPIES, Chunks, Source
 
-_MAX_BATCH_ROWS = 256
+_MAX_BATCH_ROWS = 32
 _SAMPLE_ROWS = 8
+# A column of strings that takes more bytes than this for a row is taken to hold text.
+_PROSE_BYTES = 20
+# A budget that is named for large pages must leave room to work on their rows.
+_MAX_WORK_BYTES = 48 * MiB
+_SMALLER_PAGES = "Or write it in smaller pages, as in df.to_parquet(path, row_group_size=100)."
 
 
-def read_parquet(chunks: Iterator[bytes] | None, source: Source) -> Iterator[Record | Fault]:
-    """Reads `source.path` itself if `chunks` is None. Parquet's index is at its end, so a
-    compressed file or a pipe, given as `chunks`, is first copied to a scratch file."""
+def read_parquet(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
     arrow = require("pyarrow", extra="parquet", purpose="Reading Parquet")
     parquet = require("pyarrow.parquet", extra="parquet", purpose="Reading Parquet")
-    file: IO[bytes]
-    with source.path.open("rb") if chunks is None else source.scratch() as file:
-        for chunk in chunks or ():
-            file.write(chunk)
-        size = file.seek(0, 2) if chunks is None else source.position
+    with source.seekable(chunks) as file:
+        size = source.position if source.unpacked else file.seek(0, 2)
         try:
             table = parquet.ParquetFile(
-                file, buffer_size=MiB, pre_buffer=False, page_checksum_verification=True
+                file, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
             )
-            yield from _records(table, size, source)
+            if table.metadata.num_rows:
+                columns = _find_columns(table, source)
+                _reserve(table, file, columns, source)
+                yield from _records(table, columns, size, source)
         except DataError:
             raise
-        except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        except (arrow.ArrowException, OSError, ValueError, OverflowError, LookupError) as error:
             raise source.damaged("it is damaged or cut off, or is not Parquet") from error
+        finally:
+            arrow.default_memory_pool().release_unused()
 
 
-def _records(table: Any, size: int, source: Source) -> Iterator[Record | Fault]:
-    n_rows = table.metadata.num_rows
-    if not n_rows:
-        return
-    schema = table.schema_arrow
-    columns = _find_columns(table, source)
+def _records(table: Any, columns: Columns, size: int, source: Source) -> Iterator[Record | Fault]:
+    n_rows, schema = table.metadata.num_rows, table.schema_arrow
     # pyarrow gives a map as a list of pairs.
     maps = [name for name in columns.used if str(schema.field(name).type).startswith("map<")]
+    classes = _class_names(schema, columns.label)
+    if classes:
+        source.note(f"the labels are named {show_all(classes)}, as in the file's schema.")
     reader = RowReader(source, "row")
     number = 0
     for group in range(table.num_row_groups):
@@ -52,31 +60,88 @@ def _records(table: Any, size: int, source: Source) -> Iterator[Record | Fault]:
         fitting = MiB * info.num_rows // max(info.total_byte_size, 1)
         batch_size = min(max(fitting, 1), _MAX_BATCH_ROWS)
         for batch in table.iter_batches(batch_size, [group], columns.used, use_threads=False):
-            for row in batch.to_pylist():
-                number += 1
-                source.position = size * min(number, n_rows) // n_rows
-                row.update({name: dict(row[name]) for name in maps if row[name] is not None})
-                text = row[columns.text]
-                if isinstance(text, str) and len(text) > source.max_record_bytes:
-                    raise source.too_large(f"row {number}")
-                try:
-                    if record := reader.record(row, columns, number):
-                        yield record
-                except BadRecord as bad:
-                    yield bad.at(f"{source.name}, row {number}")
+            step = batch.num_rows if batch.nbytes <= LARGE else 1
+            for start in range(0, batch.num_rows, step):
+                part = batch if step == batch.num_rows else batch.slice(start, step)
+                if step == 1:
+                    source.admit(part.nbytes, f"row {number + 1}")
+                    source.reserve((MAX_COPIES - 2) * part.nbytes, f"row {number + 1}")
+                for row in part.to_pylist():
+                    number += 1
+                    source.position = size * min(number, n_rows) // n_rows
+                    row.update({name: dict(row[name]) for name in maps if row[name] is not None})
+                    try:
+                        if classes and columns.label:
+                            row[columns.label] = _named(row[columns.label], classes)
+                        yield from filter(None, [reader.record(row, columns, number)])
+                    except BadRecord as bad:
+                        yield bad.at(f"{source.name}, row {number}")
+                    del row
     if number != n_rows:
         raise source.damaged(f"it promises {n_rows:,} rows but holds {number:,}")
 
 
+def _leaves(table: Any, group: int) -> list[Any]:
+    info = table.metadata.row_group(group)
+    return [info.column(i) for i in range(info.num_columns)]
+
+
+def _reserve(table: Any, file: IO[bytes], columns: Columns, source: Source) -> None:
+    """For the costliest row group at once, so that the budget that a refusal names works."""
+    used = tuple(f"{name}." for name in columns.used)
+    cost = max(
+        sum(
+            column_bytes(file, c)
+            for c in _leaves(table, g)
+            if f"{c.path_in_schema}.".startswith(used)
+        )
+        for g in range(table.num_row_groups)
+    )
+    source.reserve(cost + min(cost // 4, _MAX_WORK_BYTES), "in pages", _SMALLER_PAGES)
+
+
 def _find_columns(table: Any, source: Source) -> Columns:
-    names = [name for name in table.schema_arrow.names if not name.startswith("__index_level_")]
+    schema = table.schema_arrow
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    n_rows = table.metadata.row_group(0).num_rows
+    prose = [
+        leaf.path_in_schema
+        for leaf in _leaves(table, 0)
+        if leaf.path_in_schema in names
+        and str(schema.field(leaf.path_in_schema).type).endswith("string")
+        and leaf.total_uncompressed_size > _PROSE_BYTES * n_rows + 200
+    ]
     try:
         try:
-            return find_columns(names, [], source.options, source.labelled)
+            columns = find_columns(names, [], source.options, source.labelled)
         except BadRecord:
-            # Only 0/1 columns are known by their values; others needn't be read at all.
-            first = next(table.iter_batches(_SAMPLE_ROWS, use_threads=False), None)
+            # Only 0/1 columns are known by their values; text needn't be read for that.
+            short = [name for name in names if name not in prose]
+            first = next(table.iter_batches(_SAMPLE_ROWS, None, short, use_threads=False), None)
             sample = [] if first is None else first.to_pylist()
-            return find_columns(names, sample, source.options, source.labelled)
+            sample = [dict.fromkeys(prose, "text") | row for row in sample]
+            columns = find_columns(names, sample, source.options, source.labelled)
     except BadRecord as bad:
         raise bad.fatal(source.name) from None
+    announce(columns, prose, [dict.fromkeys(names)], source)
+    return columns
+
+
+def _class_names(schema: Any, column: str | None) -> list[str]:
+    """What Hugging Face's `datasets` calls the numbers in a column, or in its lists."""
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
+        feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        return list(map(str, feature["names"]))
+    return []
+
+
+def _named(value: Any, classes: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_named(item, classes) for item in value]
+    if type(value) is int and not 0 <= value < len(classes):
+        problem = f"the label is {show(value)}, which is none of the schema's classes."
+        raise BadRecord(
+            "no label", problem, "Hugging Face gives -1 to rows whose label is withheld."
+        )
+    return classes[value] if type(value) is int else value

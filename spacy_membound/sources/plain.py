@@ -1,30 +1,35 @@
-"""Plain text: a document to a file, labelled by its folder, or a document to a line."""
+"""Plain text: a document to a file, labelled by its folder, or to a line, as for fastText."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from sys import getsizeof
 
 from ..errors import DataError
-from .encoding import decode
+from .encoding import decode, decoding_bytes
 from .faults import BadRecord, Fault, option, show
 from .labels import label_name
 from .record import Record
-from .source import Source, printable, split_lines
+from .source import Chunks, Source, printable, split_lines
+
+_LABEL = re.compile(r"(?<!\S)__label__(\S*)[ \t]?")
+_LABELLED_LINE = re.compile(rb"\s*(__label__\S|.*\s__label__\S+[ \t]*(\n|\Z))")
 
 
-def read_document(chunks: Iterator[bytes], source: Source, root: Path) -> Iterator[Record | Fault]:
+def read_document(chunks: Chunks, source: Source, root: Path) -> Iterator[Record | Fault]:
     """The whole file as one record, whose id is its path below `root`."""
     _refuse_groups(source)
     relative = Path(source.path.name) if source.path == root else source.path.relative_to(root)
     if source.labelled and len(relative.parts) == 1:
         raise DataError(
-            f"{printable(root)}: its .txt files have no labels.",
+            f"{printable(root)}: its text files have no labels.",
             "Put each in a folder named after its label, as in spam/001.txt.",
         )
     data = bytearray()
     for chunk in chunks:
         data += chunk
-        if len(data) > source.max_record_bytes:
-            raise source.too_large("line 1")
+        source.admit(len(data), "line 1")
+    source.reserve(decoding_bytes(data), "line 1")
     record = Record("", source.name, 1, "line", id=printable(relative.as_posix()))
     try:
         record.text = decode(data)
@@ -37,14 +42,40 @@ def read_document(chunks: Iterator[bytes], source: Source, root: Path) -> Iterat
         yield record
 
 
-def read_lines(chunks: Iterator[bytes], source: Source) -> Iterator[Record | Fault]:
+def read_lines(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
     """A record for each line, blank ones too, so that results line up with the input."""
     _refuse_groups(source)
     for number, line in split_lines(chunks, source):
+        source.reserve(decoding_bytes(line), f"line {number}")
         try:
             yield Record(decode(line), source.name, number, "line")
         except BadRecord as bad:
             yield bad.at(f"{source.name}, line {number}")
+        del line
+
+
+def is_fasttext(head: bytes) -> bool:
+    return bool(_LABELLED_LINE.match(head.lstrip()))
+
+
+def read_fasttext(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
+    """A record for each line. Its words that start with __label__ are its labels."""
+    for item in read_lines(chunks, source):
+        if isinstance(item, Fault):
+            yield item
+        elif item.text.strip(" \t\x1a"):
+            source.reserve(2 * getsizeof(item.text), f"line {item.number}")
+            labels = _LABEL.findall(item.text)
+            item.text = _LABEL.sub("", item.text).strip()
+            try:
+                if source.labelled:
+                    if not labels:
+                        raise BadRecord("no label", "no word starts with __label__.")
+                    item.cats, item.closed = dict.fromkeys(map(label_name, labels), 1.0), True
+                yield item
+            except BadRecord as bad:
+                yield bad.at(item.place)
+        del item
 
 
 def _folder_label(relative: Path) -> str:

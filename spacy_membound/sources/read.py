@@ -1,26 +1,24 @@
 """Read a file, a folder or standard input as a stream of records."""
 
-import codecs
 import errno
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import ConfigError, DataError
+from ..errors import DataError
+from ..memory.guard import Guard
 from ..units import MiB, count
-from .faults import Fault, Faults, option, show_all
-from .files import describe_files, format_of
+from .faults import Fault, Faults, show_all
+from .files import describe_files, format_of, is_document, named_splits
 from .formats import read_file
-from .labels import LabelWatch
+from .label_watch import LabelWatch
 from .record import ReadOptions, Record
-from .source import Source, printable
+from .source import MAX_RECORD_BYTES, Source, printable
 
-MAX_RECORD_BYTES = 64 * MiB
 # After a fault that stops the run, others are counted, but not for long.
 _COUNT_BYTES = 64 * MiB
 _COUNT_RECORDS = 200_000
-_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
 def read_records(
@@ -32,6 +30,7 @@ def read_records(
     on_bytes: Callable[[int], object] | None = None,
     max_record_bytes: int | None = None,
     scratch_dir: Path | None = None,
+    guard: Guard | None = None,
 ) -> Generator[Record, None, None]:
     """The records of `path`, in order, read as they are asked for. "-" is standard input.
 
@@ -40,11 +39,13 @@ def read_records(
     can't be read further always does. Skipped records and notes go to `faults`, for the caller
     to report; if there is none, they are reported when the read ends. `on_bytes` gets each
     advance through the files. `scratch_dir` takes the temporary files of a .spacy file.
+    With a `guard`, whatever is large is costed first, and refused if it doesn't fit. No record is
+    kept once the next is asked for.
     """
-    options = _checked(options)
+    options = options.checked()
     log = Faults() if faults is None else faults
     template = Source(
-        Path(path), options, labelled, log, max_record_bytes or MAX_RECORD_BYTES, scratch_dir
+        Path(path), options, labelled, log, max_record_bytes or MAX_RECORD_BYTES, scratch_dir, guard
     )
     n_bytes = 0
 
@@ -62,6 +63,7 @@ def read_records(
                     if not item.cats.keys() <= watch.places.keys():
                         watch.see(item.cats, item.place)
                     yield item
+                    del item
                     continue
                 log.add(item)
                 if options.on_error == "stop":
@@ -93,19 +95,27 @@ def _read_files(
 ) -> Generator[Record | Fault, None, None]:
     root = template.path
     files, unread = describe_files(root)
-    if template.labelled and format_of(files[0]) == "txt" and root.is_dir():
+    if template.labelled and root.is_dir():
         # A README.txt beside the folders of the labels.
         in_folders = [file for file in files if file.parent != root]
-        if in_folders:
+        if in_folders and is_document(files[0]):
             unread += [file for file in files if file.parent == root]
             files = in_folders
+        if splits := named_splits(files, root):
+            template.note(
+                f"{show_all(splits)} are named like separate splits, but are read as one corpus. "
+                "Give the training data as paths.train and the dev data as paths.dev, and keep "
+                "the test data for evaluate."
+            )
+    if files[0] != root and not all(map(format_of, files)) and is_document(files[0]):
+        template.note("each file without an extension is read as one document.")
     if unread:
         names = [printable(file.relative_to(root)) for file in unread]
         template.note(f"{count(len(unread), 'file')} not read: {show_all(names)}.")
     for file in files:
         source = replace(template, path=file)
         reported = 0
-        item = None
+        empty = True
         try:
             with closing(source.chunks()) as chunks:
                 for item in read_file(chunks, source, root):
@@ -113,10 +123,12 @@ def _read_files(
                         advance(source.position - reported)
                         reported = source.position
                     yield item
+                    empty = False
+                    del item
             size = source.position if source.is_stdin else file.stat().st_size
         except OSError as error:
             raise _unreadable(error, source) from error
-        if item is None:
+        if empty:
             source.note("holds no records.")
         if size > reported:
             advance(size - reported)
@@ -129,31 +141,3 @@ def _unreadable(error: OSError, source: Source) -> DataError:
             f"Free some space in {source.scratch_dir or 'the temporary folder'}.",
         )
     return DataError(f"{source.name} can't be read: {error.strerror or error}.")
-
-
-def _checked(options: ReadOptions) -> ReadOptions:
-    if options.on_error not in ("stop", "skip"):
-        raise ConfigError(f"{option('on_error')} is {options.on_error!r}.", 'Use "stop" or "skip".')
-    if options.encoding:
-        try:
-            "a".encode(options.encoding)
-            codecs.getincrementaldecoder(options.encoding)
-        except (LookupError, ValueError):
-            raise ConfigError(
-                f"{option('encoding')} is {options.encoding!r}, which is not a text encoding.",
-                'Use a name such as "utf-8", "cp1252" or "shift_jis".',
-            ) from None
-    delimiter, label_delimiter = (
-        _SPELLED_OUT.get(mark.lower(), mark) if mark else None
-        for mark in (options.delimiter, options.label_delimiter)
-    )
-    if delimiter and (len(delimiter) > 1 or delimiter in '"\r\n'):
-        raise ConfigError(
-            f"{option('delimiter')} is {delimiter!r}.", 'Use one character, such as ";", or "tab".'
-        )
-    return replace(
-        options,
-        encoding=options.encoding or None,
-        delimiter=delimiter,
-        label_delimiter=label_delimiter,
-    )

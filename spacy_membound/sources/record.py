@@ -1,10 +1,19 @@
 """What every input format is read into, and the options that steer the reading."""
 
+import codecs
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..errors import ConfigError
+from .faults import option
+
+# The value of `quote`, `delimiter` or `label_delimiter` for a file that has no such mark.
+NONE = "none"
+_SPELLED_OUT = {
+    **{"tab": "\t", "\\t": "\t", "newline": "\n", "\\n": "\n", "space": " "},
+    **{"comma": ",", "semicolon": ";", "pipe": "|", "single": "'", "double": '"', NONE: NONE},
+}
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,54 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.on_error not in ("stop", "skip"):
-            raise ConfigError(f'on_error is "{self.on_error}".', 'Use "stop" or "skip".')
+            raise ConfigError(
+                f'{option("on_error")} is "{self.on_error}".', 'Use "stop" or "skip".'
+            )
+
+    def checked(self) -> "ReadOptions":
+        """With characters in place of their names, such as "tab". Raises a ConfigError."""
+        if self.encoding:
+            try:
+                "a".encode(self.encoding)
+                codecs.getincrementaldecoder(self.encoding)
+            except (LookupError, ValueError):
+                raise ConfigError(
+                    f"{option('encoding')} is {self.encoding!r}, which is not a text encoding.",
+                    'Use a name such as "utf-8", "cp1252" or "shift_jis".',
+                ) from None
+        delimiter, label_delimiter, quote = (
+            _SPELLED_OUT.get(mark.lower(), mark) if mark else None
+            for mark in (
+                self.delimiter,
+                self.label_delimiter,
+                NONE if self.quote == "" else self.quote,
+            )
+        )
+        if (
+            quote
+            and quote != NONE
+            and (len(quote) > 1 or not "!" <= quote <= "~" or quote in ",;|")
+        ):
+            raise ConfigError(
+                f"{option('quote')} is {quote!r}.",
+                'Use "double", "single", "none" or one character.',
+            )
+        if (
+            delimiter
+            and delimiter != NONE
+            and (len(delimiter) > 1 or delimiter in ('"', "\r", "\n", quote))
+        ):
+            raise ConfigError(
+                f"{option('delimiter')} is {delimiter!r}.",
+                'Use one character, such as ";", or "tab".',
+            )
+        return replace(
+            self,
+            encoding=self.encoding or None,
+            delimiter=delimiter,
+            label_delimiter=label_delimiter,
+            quote=quote,
+        )
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .annotations import chosen_labels
 from .columns import LIST_NAMES, Columns, fold, no_label_field
 from .faults import BadRecord, option, show, show_all
 from .labels import (
@@ -16,7 +17,7 @@ from .labels import (
     tidy_name,
     valid_text,
 )
-from .record import Record
+from .record import NONE, Record
 from .source import Source
 
 _Labels = tuple[dict[str, float], bool]
@@ -36,6 +37,19 @@ def read_group(value: Any) -> str:
     return tidy_name(str(value))
 
 
+def _text(row: Mapping[str, Any], name: str) -> str:
+    text = row[name]
+    if type(text) in (int, float) and not is_missing(text):
+        return str(text)
+    if not isinstance(text, str):
+        raise BadRecord(
+            "no text",
+            f"{show(name)} is {show(text)}, not text.",
+            'From pandas, use to_json(orient="records").' if isinstance(text, dict) else "",
+        )
+    return valid_text(text)
+
+
 class RowReader:
     """Makes the records of one file. `unit` is what their numbers count."""
 
@@ -43,24 +57,16 @@ class RowReader:
         self.source = source
         self.unit = unit
         self.list_mark: str | None = None
-        self.announce_flags = not source.options.label_field
 
     def record(self, row: Mapping[str, Any], columns: Columns, number: int) -> Record | None:
         """None for a record that its annotator set aside. Raises BadRecord."""
-        if not self.source.faults.fields:
-            label = columns.label or "".join(f"{name}," for name in columns.flags)
-            fields = {"text_field": columns.text, "label_field": label, "id_field": columns.id}
-            self.source.faults.fields = {key: name for key, name in fields.items() if name}
-        text = row[columns.text]
-        if type(text) in (int, float) and not is_missing(text):
-            text = str(text)
-        if not isinstance(text, str):
-            raise BadRecord(
-                "no text",
-                f"{show(columns.text)} is {show(text)}, not text.",
-                'From pandas, use to_json(orient="records").' if isinstance(text, dict) else "",
-            )
-        record = Record(valid_text(text), self.source.name, number, self.unit)
+        if len(columns.texts) == 1:
+            text = _text(row, columns.texts[0])
+        else:
+            parts = [_text(row, name) for name in columns.texts if not is_missing(row[name])]
+            self.source.reserve(4 * sum(map(len, parts)), f"{self.unit} {number}")
+            text = "\n".join(parts)
+        record = Record(text, self.source.name, number, self.unit)
         if columns.id is not None:
             record.id = read_id(row[columns.id])
         if columns.group is not None:
@@ -83,8 +89,8 @@ class RowReader:
             return None if answer == "reject" else (self._flags(row, columns.flags), False)
         if columns.label is None:
             raise no_label_field(list(row))
-        cats, closed = self._labels(row[columns.label], columns.label)
-        if answer not in ("accept", "reject"):
+        cats, closed = self._labels(row[columns.label], columns.label, columns.label_mark)
+        if answer not in ("accept", "reject") or columns.label == columns.answer:
             return cats, closed
         if closed and fold(columns.label) == "label":
             # A yes-or-no question about one label says nothing of the others.
@@ -98,12 +104,6 @@ class RowReader:
         return cats, closed
 
     def _flags(self, row: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, float]:
-        if self.announce_flags:
-            self.announce_flags = False
-            self.source.note(
-                f"{show_all(list(names))} are read as labels, each with 0 or 1. "
-                f"To choose others, set {option('label_field')}."
-            )
         cats = {
             label_name(name): label_value(name, row[name])
             for name in names
@@ -114,12 +114,14 @@ class RowReader:
             self.source.faults.tallies[what] += len(names) - len(cats)
         return cats
 
-    def _labels(self, value: Any, column: str) -> _Labels:
+    def _labels(self, value: Any, column: str, mark: str | None) -> _Labels:
         if isinstance(value, str):
             value = parse_literal(value)
         if isinstance(value, dict):
-            return read_cats(value), False
-        if isinstance(value, str) and (parts := self._split(value, column)) is not None:
+            if (chosen := chosen_labels(value)) is None:
+                return read_cats(value), False
+            value = chosen
+        if isinstance(value, str) and (parts := self._split(value, column, mark)) is not None:
             value = parts
         elif not isinstance(value, list):
             if isinstance(value, str) and value != value.strip() and value.strip():
@@ -127,9 +129,8 @@ class RowReader:
             value = [value]
         return read_label_list(value), True
 
-    def _split(self, cell: str, column: str) -> list[str] | None:
+    def _split(self, cell: str, column: str, mark: str | None) -> list[str] | None:
         """The labels in a cell that holds a list, or None if it holds a single label."""
-        mark = self.source.options.label_delimiter
         if not mark:
             if fold(column) not in LIST_NAMES:
                 return None
@@ -141,12 +142,22 @@ class RowReader:
                     f"Choose one with {option('label_delimiter')}.",
                 )
             if marks and not self.list_mark:
-                self.list_mark = marks[0]
-                self.source.note(
-                    f"{show(column)} is read as lists separated by {show(marks[0])}. "
-                    f"If not, set {option('label_delimiter')}."
-                )
+                self._announce(column, marks[0])
             mark = self.list_mark
-        if cell.startswith("[") and cell.endswith("]") and cell.count("[") == 1:
+        elif not self.source.options.label_delimiter:
+            if cell and not all(cell.split(mark)):
+                return None  # "C#" is one label
+            if mark in cell and not self.list_mark:
+                self._announce(column, mark)
+        if cell[:1] + cell[-1:] in ("[]", "{}", "()") and cell.count(cell[0]) == 1:
             cell = cell[1:-1]
-        return [part for part in (cell.split(mark) if mark else [cell]) if part.strip()]
+        return [
+            part for part in ([cell] if mark in (None, NONE) else cell.split(mark)) if part.strip()
+        ]
+
+    def _announce(self, column: str, mark: str) -> None:
+        self.list_mark = mark
+        self.source.note(
+            f"{show(column)} is read as lists separated by {show(mark)}. "
+            f"If not, set {option('label_delimiter')}."
+        )

@@ -1,10 +1,10 @@
 """One file being read: its bytes, in small chunks, and what every format needs to know."""
 
+import io
 import os
 import sys
-import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,13 +12,22 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from ..errors import DataError
+from ..memory.guard import Guard
 from ..units import KiB, MiB, format_bytes
 from .faults import Faults
-from .files import STDIN
+from .files import STDIN, format_of
 from .record import ReadOptions
 
 CHUNK = 64 * KiB
-GZIP = 16 + zlib.MAX_WBITS
+MAX_RECORD_BYTES = 64 * MiB
+# A smaller record is read without asking what it costs.
+LARGE = MiB
+# Reading a record takes at most so many times its bytes.
+MAX_COPIES = 7
+_LEAST_ROOM = 6 * MiB
+
+Chunks = Iterator[bytes]
+Line = tuple[int, bytes | bytearray]
 
 
 def printable(path: str | Path) -> str:
@@ -34,12 +43,16 @@ class Source:
     faults: Faults
     max_record_bytes: int
     scratch_dir: Path | None
+    guard: Guard | None
     # How far into the file the records yielded so far reach.
     position: int = 0
 
     def __post_init__(self) -> None:
         self.is_stdin = str(self.path) == STDIN
         self.name = "standard input" if self.is_stdin else printable(self.path)
+        self.format = format_of(self.path)
+        self.unpacked = False
+        self._said: set[str] = set()
 
     def chunks(self) -> Generator[bytes, None, None]:
         """The file's bytes, none read before it is asked for."""
@@ -49,23 +62,15 @@ class Source:
                 self.position += len(chunk)
                 yield chunk
 
-    def inflate(self, chunks: Iterable[bytes], wbits: int) -> Iterator[bytes]:
-        """Decompress zlib or gzip streams, however far a chunk expands."""
-        stream = zlib.decompressobj(wbits)
-        try:
-            for chunk in chunks:
-                while chunk := (chunk.lstrip(b"\0") if stream.eof else chunk):
-                    if stream.eof:
-                        stream = zlib.decompressobj(wbits)
-                    if data := stream.decompress(chunk, 4 * CHUNK):
-                        yield data
-                    chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
-            if data := stream.flush():
-                yield data
-        except zlib.error as error:
-            raise self.damaged("its compressed data is corrupt") from error
-        if not stream.eof:
-            raise self.damaged("it is cut off")
+    @contextmanager
+    def seekable(self, chunks: Chunks) -> Iterator[IO[bytes]]:
+        """For formats whose index is at the end. A pipe or unpacked data is copied to disk."""
+        in_place = not (self.unpacked or self.is_stdin) and self.path.is_file()
+        with self.path.open("rb") if in_place else self.scratch() as file:
+            for chunk in () if in_place else chunks:
+                file.write(chunk)
+            # Before Python 3.11, a spooled file lacks methods that zipfile calls.
+            yield getattr(file, "_file", file)
 
     def scratch(self) -> IO[bytes]:
         """A nameless file, which stays in memory while it is small."""
@@ -73,6 +78,24 @@ class Source:
             return SpooledTemporaryFile(MiB)
         self.scratch_dir.mkdir(parents=True, exist_ok=True)
         return SpooledTemporaryFile(MiB, dir=str(self.scratch_dir))
+
+    def admit(self, size: int, place: str, hint: str = "") -> None:
+        """Call as a record grows to `size` bytes. Refuses it past the limit or the budget."""
+        if size > self.max_record_bytes:
+            more = ", or raise max_memory" if self.max_record_bytes < MAX_RECORD_BYTES else ""
+            raise DataError(
+                f"{self.name}, {place}: a record is larger than the limit of "
+                f"{format_bytes(self.max_record_bytes)}.",
+                f"{hint} If the document is really that long, split it{more}.".strip(),
+            )
+        if size > LARGE and self.guard and self.guard.room() < _LEAST_ROOM:
+            # Its end is not in sight, so the budget to name is that of the largest record.
+            self.reserve(MAX_COPIES * self.max_record_bytes, place)
+
+    def reserve(self, n_bytes: int, place: str, remedy: str = "") -> None:
+        """Call before allocating `n_bytes`. Raises a BudgetError if they don't fit."""
+        if self.guard:
+            self.guard.require(n_bytes, f"Reading {self.name}, {place},", remedy)
 
     def note(self, text: str) -> None:
         """What is true of many files in a folder is said of the first, and counted."""
@@ -83,6 +106,13 @@ class Source:
         else:
             self.faults.note(f"{self.name}: {text}")
 
+    def note_row(self, kind: str, place: str, text: str) -> None:
+        """What is true of many rows is said of the first, and counted."""
+        if kind not in self._said:
+            self._said.add(kind)
+            self.faults.note(f"{self.name}, {place}: {text}")
+        self.faults.tallies[kind] += 1
+
     def error(self, line: int, problem: str, remedy: str = "") -> DataError:
         return DataError(f"{self.name}, line {line}: {problem}", remedy)
 
@@ -91,15 +121,24 @@ class Source:
             f"{self.name} can't be read: {reason}.", "Copy, download or export the file again."
         )
 
-    def too_large(self, place: str, hint: str = "") -> DataError:
-        return DataError(
-            f"{self.name}, {place}: a record is larger than the limit of "
-            f"{format_bytes(self.max_record_bytes)}.",
-            f"{hint} If the document is really that long, split it.".strip(),
-        )
+
+class ChunkFile:
+    """Chunks as a file, for a library to read."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self.chunks = chunks
+        self.chunk = io.BytesIO()
+
+    def read(self, size: int) -> bytes:
+        """Fewer than `size` bytes only at the end, since some readers ask just once."""
+        parts = [self.chunk.read(size)]
+        while (size := size - len(parts[-1])) and (chunk := next(self.chunks, b"")):
+            self.chunk = io.BytesIO(chunk)
+            parts.append(self.chunk.read(size))
+        return b"".join(parts)
 
 
-def peek(chunks: Iterator[bytes], enough: Callable[[bytes], Any]) -> tuple[bytes, Iterator[bytes]]:
+def peek(chunks: Chunks, enough: Callable[[bytes], Any]) -> tuple[bytes, Chunks]:
     """The start of a stream, once it is `enough` or a few chunks long, and the whole stream."""
     head = b""
     for chunk in chunks:
@@ -109,27 +148,22 @@ def peek(chunks: Iterator[bytes], enough: Callable[[bytes], Any]) -> tuple[bytes
     return head, chain([head], chunks)
 
 
-def split_lines(chunks: Iterable[bytes], source: Source) -> Iterator[tuple[int, bytes]]:
+def split_lines(chunks: Iterable[bytes], source: Source) -> Iterator[Line]:
     """Each line's number, from 1, and its bytes without the line feed."""
-    limit = source.max_record_bytes
     number = 1
-    parts: list[bytes] = []
-    size = 0
+    # In a list, so that a long line can be yielded without being kept.
+    unfinished = [bytearray()]
     for chunk in chunks:
-        *lines, rest = chunk.split(b"\n")
-        if lines and parts:
-            lines[0] = b"".join([*parts, lines[0]])
-            parts, size = [], 0
-        for line in lines:
-            if len(line) > limit:
-                raise source.too_large(f"line {number}")
-            yield number, line
-            number += 1
-        parts.append(rest)
-        size += len(rest)
-        if size > limit:
-            raise source.too_large(f"line {number}")
-    if size:
-        line = b"".join(parts)
-        parts.clear()
-        yield number, line
+        first, *others = chunk.split(b"\n")
+        unfinished[0] += first
+        source.admit(len(unfinished[0]), f"line {number}")
+        if others:
+            unfinished.append(bytearray(others.pop()))
+            yield number, unfinished.pop(0)
+            if len(chunk) > source.max_record_bytes:
+                for n, line in enumerate(others, number + 1):
+                    source.admit(len(line), f"line {n}")
+            yield from enumerate(others, number + 1)
+            number += len(others) + 1
+    if unfinished[0]:
+        yield number, unfinished.pop()

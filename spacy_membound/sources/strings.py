@@ -1,6 +1,5 @@
 """A DocBin's strings, looked up by hash, with half a byte of memory for each."""
 
-import os
 from collections.abc import Iterable
 from itertools import islice
 from typing import IO
@@ -8,6 +7,8 @@ from typing import IO
 import numpy
 from numpy.typing import NDArray
 from spacy.strings import get_string_id
+
+from ..compat.positioned import read_many
 
 Hashes = NDArray[numpy.uint64]
 
@@ -60,8 +61,8 @@ class Strings:
             raise KeyError(hashes[0])
         pages, rows = numpy.unique(pages, return_inverse=True)
         size = _PAGE * _ENTRY.itemsize
-        index = self.index.fileno()
-        data = b"".join([os.pread(index, size, offset) for offset in (pages * size).tolist()])
+        offsets = (pages * size).tolist()
+        data = b"".join(read_many(self.index.fileno(), [size] * len(offsets), offsets))
         entries = numpy.frombuffer(data, _ENTRY).reshape(-1, _PAGE)
         places = (entries["hash"][rows] == hashes[:, None]).argmax(axis=1)
         found = entries[rows, places]

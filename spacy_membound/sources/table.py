@@ -1,71 +1,137 @@
-"""CSV and TSV files."""
+"""The rows of a table, from CSV, TSV or a worksheet, as records."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain, dropwhile
 
-from ..units import MiB, count
-from .cells import Row, split_rows
+from ..units import KiB, MiB, count
+from .cells import NO_QUOTES, Row, split_rows
 from .columns import Columns, find_columns
 from .faults import BadRecord, Fault, option, show
-from .layout import SAMPLE_ROWS, TableLayout, find_layout
+from .guesses import announce, prose_columns
+from .layout import SAMPLE_ROWS, TableLayout
 from .record import Record
 from .rows import RowReader
-from .source import Source, peek, split_lines
+from .source import Chunks, Source, split_lines
 
 _NO_HEADER = (
     f"If the columns aren't told apart, set {option('delimiter')}. "
     'If there is no header, give the fields as numbers, such as "#1".'
 )
+_LOOKED_AT = 2 * KiB
 
 
-def peek_layout(chunks: Iterator[bytes], source: Source) -> tuple[TableLayout, Iterator[bytes]]:
-    """The layout of a table, and all of its chunks."""
-    head, chunks = peek(chunks, lambda head: head.count(b"\n") > SAMPLE_ROWS)
-    return find_layout(head, source), chunks
-
-
-def read_table(
-    chunks: Iterator[bytes], layout: TableLayout, source: Source
-) -> Iterator[Record | Fault]:
+def read_table(chunks: Chunks, layout: TableLayout, source: Source) -> Iterator[Record | Fault]:
     lines = dropwhile(lambda line: line[0] <= layout.header_line, split_lines(chunks, source))
-    rows = split_rows(lines, layout.dialect, source)
+    return read_rows(split_rows(lines, layout.dialect, source), layout, source, "line")
+
+
+def read_rows(
+    rows: Iterator[Row], layout: TableLayout, source: Source, unit: str
+) -> Iterator[Record | Fault]:
+    """`rows` are those below the header. `unit` is what their numbers count."""
     sample = _take_sample(rows)
     if not sample and (layout.recognised or not layout.header_line):
         return
-    names = layout.names
-    columns = _find_columns(layout, sample, source)
-    if layout.n_titles:
-        source.note(f"{count(layout.n_titles, 'row')} above the header left out.")
-    # Spreadsheets pad the header, the rows or both with empty cells.
-    n_named = max(i + 1 for i, name in enumerate(names) if name)
-    widths = {n_named, len(names), *[len(c) for _, c in sample[:1] if isinstance(c, list)]}
-    used = {name: names.index(name) for name in columns.used}
-    reader = RowReader(source, "line")
-    for number, cells in chain(sample, rows):
+    table = _Table(layout, sample, source, unit)
+    for number, cells in chain((sample.popleft() for _ in range(len(sample))), rows):
         try:
             if isinstance(cells, BadRecord):
                 raise cells
-            if len(cells) != n_named and (
-                len(cells) < n_named or len(cells) not in widths or "".join(cells[n_named:]).strip()
-            ):
-                raise _ragged(len(cells), n_named, layout)
-            if layout.padded:
-                cells[1:] = [cell.removeprefix(" ") for cell in cells[1:]]
-            row = {name: cells[index] for name, index in used.items()}
-            if (
-                n_named > 1
-                and row[columns.text].endswith(columns.text)
-                and _is_header(cells, names)
-            ):
-                source.faults.tallies["Repeated header rows left out"] += 1
-            elif record := reader.record(row, columns, number):
-                yield record
+            yield from filter(None, [table.record(cells, number)])
         except BadRecord as bad:
-            yield bad.at(f"{source.name}, line {number}")
+            yield bad.at(f"{source.name}, {unit} {number}")
+        del cells
 
 
-def _take_sample(rows: Iterator[Row]) -> list[Row]:
-    sample = []
+class _Table:
+    def __init__(self, layout: TableLayout, sample: deque[Row], source: Source, unit: str) -> None:
+        self.layout, self.source, self.unit = layout, source, unit
+        names = layout.names
+        first_rows = [cells for _, cells in sample if isinstance(cells, list)]
+        self.columns = self._find_columns([dict(zip(names, cells)) for cells in first_rows])
+        if layout.n_titles:
+            source.note(f"{count(layout.n_titles, 'row')} above the header left out.")
+        # Spreadsheets pad the header, the rows or both with empty cells.
+        self.n_named = max(i + 1 for i, name in enumerate(names) if name)
+        self.widths = {*range(self.n_named, len(names) + 1), *map(len, first_rows[:1])}
+        self.used = {name: names.index(name) for name in self.columns.used}
+        self.reader = RowReader(source, unit)
+
+    def record(self, cells: list[str], number: int) -> Record | None:
+        if len(cells) != self.n_named:
+            self._check_width(cells, number)
+        if self.layout.padded:
+            cells[1:] = [cell.removeprefix(" ") for cell in cells[1:]]
+        row = {name: cells[index] for name, index in self.used.items()}
+        text = self.columns.texts[0]
+        if self.n_named > 1 and row[text].endswith(text) and self._is_header(cells):
+            self.source.faults.tallies["Repeated header rows left out"] += 1
+            return None
+        if self.layout.dialect.quote and self._holds_rows(cells):
+            last = number + sum(cell.count("\n") for cell in cells)
+            self.source.note_row(
+                "Rows that a stray quote may have merged",
+                f"line {number}",
+                f"a quote makes one row of the lines up to {last}, though each looks like a row. "
+                + NO_QUOTES,
+            )
+        return self.reader.record(row, self.columns, number)
+
+    def _find_columns(self, rows: list[dict[str, str]]) -> Columns:
+        layout, source = self.layout, self.source
+        try:
+            columns = find_columns(layout.names, rows, source.options, source.labelled)
+        except BadRecord as bad:
+            place = f"{source.name}, {self.unit} {max(layout.header_line, 1)}"
+            raise bad.fatal(place, "" if layout.recognised else _NO_HEADER) from None
+        announce(columns, prose_columns(rows), rows, source)
+        return columns
+
+    def _check_width(self, cells: list[str], number: int) -> None:
+        n_names = len(self.layout.names)
+        if (
+            len(cells) < self.n_named
+            or len(cells) not in self.widths
+            or any(map(str.strip, cells[n_names:]))
+        ):
+            raise BadRecord(
+                "wrong number of cells",
+                f"{count(len(cells), 'cell')}, but the table has {count(n_names, 'column')}.",
+                f"Put quotes around a cell that holds {show(self.layout.dialect.delimiter)} or a "
+                f"line break. If that is not the delimiter, set {option('delimiter')}.\n"
+                f'If cells are put in other quotes, set {option("quote")}, such as to "single".',
+            )
+        if extra := [cell for cell in cells[self.n_named :] if cell.strip()]:
+            self.source.note_row(
+                "Rows with text in unnamed columns",
+                f"{self.unit} {number}",
+                f"{show(extra[0])} is in a column that has no name, and is not read. If it is "
+                f"part of the text, name the column and add it to {option('text_field')}.",
+            )
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return all(c.lstrip("\ufeff").strip() == name for c, name in zip(cells, self.layout.names))
+
+    def _holds_rows(self, cells: list[str]) -> bool:
+        """Whether a row of several lines would also make sense as a row for each line."""
+        if not any("\n" in cell for cell in cells):
+            return False
+        mark = self.layout.dialect.delimiter
+        ends = [c if len(c) < 2 * _LOOKED_AT else c[:_LOOKED_AT] + c[-_LOOKED_AT:] for c in cells]
+        lines = [line for line in mark.join(ends).split("\n") if line.strip()]
+
+        def n_marks(line: str) -> int:
+            # In prose, a comma has a space or the line's end after it.
+            prose = 0 if self.layout.padded or mark.isspace() else f"{line} ".count(f"{mark} ")
+            return line.count(mark) - prose
+
+        needed = max(sum(map(bool, cells[1:])), int(self.n_named > 1))
+        return len(lines) > 1 and sum(n_marks(x) >= needed for x in lines) >= 0.9 * len(lines)
+
+
+def _take_sample(rows: Iterator[Row]) -> deque[Row]:
+    sample: deque[Row] = deque()
     size = 0
     for row in rows:
         sample.append(row)
@@ -73,25 +139,3 @@ def _take_sample(rows: Iterator[Row]) -> list[Row]:
         if len(sample) >= SAMPLE_ROWS // 5 or size > MiB:
             break
     return sample
-
-
-def _find_columns(layout: TableLayout, sample: list[Row], source: Source) -> Columns:
-    rows = [dict(zip(layout.names, cells)) for _, cells in sample if isinstance(cells, list)]
-    try:
-        return find_columns(layout.names, rows, source.options, source.labelled)
-    except BadRecord as bad:
-        place = f"{source.name}, line {max(layout.header_line, 1)}"
-        raise bad.fatal(place, "" if layout.recognised else _NO_HEADER) from None
-
-
-def _is_header(cells: list[str], names: list[str]) -> bool:
-    return all(cell.lstrip("\ufeff").strip() == name for cell, name in zip(cells, names))
-
-
-def _ragged(n_cells: int, n_columns: int, layout: TableLayout) -> BadRecord:
-    return BadRecord(
-        "wrong number of cells",
-        f"{count(n_cells, 'cell')}, but the table has {count(n_columns, 'column')}.",
-        f"Put quotes around a cell that holds {show(layout.dialect.delimiter)} or a line break. "
-        f"If that is not the delimiter, set {option('delimiter')}.",
-    )
