@@ -6,14 +6,21 @@ from typing import Annotated
 
 import typer
 
-from ..messages import say
+from ..errors import ConfigError
+from ..messages import say, warn
 from . import options as o
 
 
 def init_config(
     ctx: typer.Context,
     output: o.ConfigOutput,
-    preset: Annotated[str, typer.Option(help='"linear" or "cnn"')] = "linear",
+    preset: Annotated[str, typer.Option(help='"linear", "cnn" or "transformer"')] = "linear",
+    model: Annotated[
+        str | None, typer.Option(help="The transformer: a Hugging Face name, or a folder")
+    ] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Leave the transformer as it is, and cache its output")
+    ] = False,
     lang: Annotated[str, typer.Option("--lang", "-l", help="The texts' language code")] = "en",
     multilabel: Annotated[
         bool, typer.Option("--multilabel", help="A document can have any number of labels")
@@ -29,6 +36,7 @@ def init_config(
     """Write a config that is ready to train."""
     from ..config.files import write_config
     from ..config.init_config import build_config
+    from ..config.packages import check_packages
 
     config = build_config(
         preset,
@@ -38,6 +46,8 @@ def init_config(
         holdout=holdout,
         long_docs=long_docs,
         max_tokens=max_tokens,
+        model=model,
+        frozen=frozen,
         **o.reader_flags(ctx),
     )
     write_config(config, output, force=force)
@@ -45,3 +55,7 @@ def init_config(
         data = "--paths.train TRAIN_FILE" + ("" if holdout else " --paths.dev DEV_FILE")
         command = f"python -m spacy membound train {shlex.quote(str(output))} -o training {data}"
         say(f"Wrote {output}. Train with:\n  {command}")
+    try:
+        check_packages(config)
+    except ConfigError as error:  # the config may be meant for another machine
+        warn(str(error))

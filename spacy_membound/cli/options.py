@@ -84,7 +84,14 @@ def set_up(code: Path | None, gpu_id: int = -1) -> None:
             raise ConfigError(f"{code}: no such file.", "Give --code the path of a Python file.")
         import_file("python_code", code)
     if gpu_id >= 0:
-        setup_gpu(gpu_id)
+        try:
+            setup_gpu(gpu_id)
+        except ValueError as error:
+            raise ConfigError(
+                f"--gpu-id {gpu_id}: {str(error).rstrip('.')}.",
+                "Install spacy[cuda12x], or leave out --gpu-id. "
+                "On macOS it moves only a transformer to the GPU, and needs PyTorch.",
+            ) from error
 
 
 def overrides(ctx: typer.Context) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import typer
 from wasabi import table
 
 from ..errors import BudgetError, ConfigError
-from ..messages import say
-from ..units import format_bytes
+from ..messages import say, warn
+from ..units import count, format_bytes
 from . import options as o
 
 if TYPE_CHECKING:
@@ -40,17 +40,17 @@ def prepare(
     gpu_id: o.GpuId = -1,
 ) -> None:
     """Tokenise the corpora once, and report their labels, lengths and faults."""
+    from ..atomic import write_text
     from ..config.build import build_nlp
     from ..corpus.checks import count_duplicates
     from ..corpus.roles import READER
     from ..pipeline.corpora import training_views
-    from ..pipeline.state import state_of
 
     if output is not None and output.is_dir():
         raise ConfigError(f"{output} is a folder.", "Give -o a file, such as manifest.json.")
     o.set_up(code, gpu_id)
     nlp = build_nlp(o.read_config(config_path, ctx))
-    budget = state_of(nlp).budget
+    budget = nlp.membound.budget
     if budget.headroom() < 0:
         raise BudgetError(
             f"max_memory is {format_bytes(budget.max_memory)}, but Python and spaCy alone take "
@@ -74,8 +74,14 @@ def prepare(
         print(f"\nDev documents that are also in training: {duplicates:,}")
     for folder, size in {v.store.folder: v.store.disk_bytes for v in views.values()}.items():
         print(f"{format_bytes(size)} on disk in {folder}")
+    if train is not None:
+        batcher = nlp.config.interpolate()["training"]["batcher"]
+        corpora["train"]["discarded"] = _report_discarded(train, batcher)
     if output is not None:
-        _write(output, {"format": _MANIFEST_FORMAT, **corpora, "duplicates": duplicates})
+        manifest = {"format": _MANIFEST_FORMAT, **corpora, "duplicates": duplicates}
+        write_text(output, json.dumps(manifest, indent=2) + "\n")
+        say(f"Wrote {output}")
+    budget.guard.report()
 
 
 def _describe(view: "View") -> dict[str, Any]:
@@ -117,12 +123,18 @@ def _show(corpora: dict[str, dict[str, Any]]) -> None:
     print(table(rows, header=("Label", *corpora), divider=True, aligns=aligns), end="")
 
 
-def _write(path: Path, manifest: dict[str, Any]) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf8")
-    except OSError as error:
-        raise ConfigError(
-            f"{path} can't be written: {error.strerror}.", "Give -o another place."
-        ) from error
-    say(f"Wrote {path}")
+def _report_discarded(train: "View", batcher: dict[str, Any]) -> dict[str, int]:
+    from ..config.oversize import count_discarded
+
+    stats = train.stats()
+    groups = train.documents.groups(1 << 20)
+    lengths = (length for _, group in groups for length in group.lengths.tolist())
+    n_examples, n_tokens = count_discarded(batcher, lengths)
+    if n_examples:
+        noun = "document" if stats.n_examples == stats.n_docs else "window"
+        warn(
+            f"[training.batcher] has discard_oversize = true, which drops {n_examples:,} of "
+            f"{count(stats.n_examples, noun)} and {n_tokens:,} of {count(stats.n_tokens, 'token')} "
+            f"({n_tokens / stats.n_tokens:.1%}) from each epoch.\n  They fit: set it to false."
+        )
+    return {"n_examples": n_examples, "n_tokens": n_tokens}

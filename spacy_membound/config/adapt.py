@@ -5,15 +5,17 @@ from typing import Any
 
 from spacy.language import Language
 from spacy.util import load_model_from_config
-from thinc.api import Config, ConfigValidationError
+from thinc.api import Config
 
 from ..corpus.roles import READER, check_components
-from ..errors import ConfigError, invalid_config
+from ..errors import ConfigError
 from ..pipeline.budget_block import CALLBACK, UNTRAINED_BEST, callback_block, ensure_bounded
 from ..pipeline.corpora import classifiers
-from .files import LOGGER, fill_defaults
+from .build import resolving
+from .files import LOGGER, fill_defaults, language_defaults
 
 _STOCK_READER = "spacy.Corpus.v1"
+_BY_SPACES = "spacy.Tokenizer.v1"
 # Up to this, a run on any corpus worth a budget will reach its second evaluation.
 _SAFE_EVAL_FREQUENCY = 1000
 
@@ -27,10 +29,8 @@ class Adapted:
 
 def adapt(original: Config, max_memory: str | None) -> Adapted:
     filled = fill_defaults(original)
-    try:
+    with resolving():
         nlp = load_model_from_config(filled, auto_fill=True)
-    except ConfigValidationError as error:
-        raise invalid_config(error) from error
     if not any(classifiers(nlp)):
         raise ConfigError(
             f"The pipeline {nlp.pipe_names} has no text classifier.",
@@ -44,10 +44,23 @@ def adapt(original: Config, max_memory: str | None) -> Adapted:
     missing = [key for key in filled["training"] if key not in original.get("training", {})]
     if missing:
         result.changes.append(f"[training] spaCy's defaults for {', '.join(missing)}")
+    _check_tokenizer(result, original, values["nlp"])
     _adapt_readers(result, nlp, values)
     _adapt_logger(result)
     _check_training(result, values["training"])
     return result
+
+
+def _check_tokenizer(result: Adapted, original: Config, settings: dict[str, Any]) -> None:
+    lang, used = settings["lang"], settings["tokenizer"]["@tokenizers"]
+    own = language_defaults(lang)["nlp"]["tokenizer"]["@tokenizers"]
+    if "tokenizer" not in original["nlp"] and own != _BY_SPACES:
+        result.changes.append(f'[nlp.tokenizer] {own}, the default for "{lang}"')
+    elif used == _BY_SPACES != own:
+        result.warnings.append(
+            f'[nlp.tokenizer] is {used}, which splits at spaces, but "{lang}" has a tokenizer of '
+            f'its own.\n  To use it, set @tokenizers = "{own}".'
+        )
 
 
 def _adapt_readers(result: Adapted, nlp: Language, values: Config) -> None:
@@ -106,5 +119,6 @@ def _check_training(result: Adapted, training: dict[str, Any]) -> None:
     if training["batcher"].get("discard_oversize"):
         result.warnings.append(
             "[training.batcher] has discard_oversize = true, and goes on discarding long "
-            "documents. They fit now: set it to false."
+            "documents. They fit now: set it to false.\n"
+            "  `python -m spacy membound prepare` counts the documents and tokens that it drops."
         )

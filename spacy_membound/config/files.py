@@ -5,17 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from spacy import util
-from spacy.language import DEFAULT_CONFIG
 from thinc.api import Config, ConfigValidationError
 
+from ..atomic import write_text
 from ..corpus.roles import READER, reader_block
 from ..errors import ConfigError, invalid_config
+from ..sources.record import ReadOptions
+from .packages import check_packages
 
 LOGGER = "spacy-membound.MemoryLogger.v1"
 
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
-    """The config at `path` ("-" is standard input), not interpolated."""
+    """The config at `path` ("-" is standard input), not interpolated. Refuses one that needs a
+    package which is not installed."""
     if str(path) != "-" and not path.is_file():
         raise ConfigError(
             f"{path}: no such config.", "Write one with: python -m spacy membound init-config PATH"
@@ -29,18 +32,32 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
             f"{path}: not a spaCy config, as it has no lang under [nlp].",
             "Write one with: python -m spacy membound init-config PATH",
         )
+    check_packages(fill_defaults(config))
     return config
+
+
+def language_defaults(lang: str) -> Config:
+    """spaCy's default config, with the language's own tokenizer and settings."""
+    try:
+        return util.get_lang_class(lang).default_config
+    except (ImportError, TypeError) as error:
+        raise ConfigError(
+            f'spaCy has no language "{lang}".', 'Give a code such as "en", or "xx" for any.'
+        ) from error
 
 
 def fill_defaults(config: Config) -> Config:
     """`config` with the settings that it leaves out, or that its spaCy didn't have yet."""
-    return Config(DEFAULT_CONFIG, section_order=util.CONFIG_SECTION_ORDER).merge(config)
+    lang = config["nlp"]["lang"]
+    defaults = language_defaults(config.interpolate()["nlp"]["lang"] if "${" in str(lang) else lang)
+    return Config(defaults, section_order=util.CONFIG_SECTION_ORDER).merge(config)
 
 
-def set_reader_options(config: Config, options: dict[str, str]) -> None:
+def set_reader_options(config: Config, options: dict[str, Any]) -> None:
     """Give `options` to the training and the dev reader of a config that isn't interpolated."""
     if not options:
         return
+    ReadOptions(**options).checked()
     roles = {f"{role}_corpus": f"corpora.{role}" for role in ("train", "dev")}
     named = Config({**config, "training": {**roles, **config.get("training", {})}})
     blocks = [block for role in ("train", "dev") if (block := reader_block(named, role))]
@@ -76,5 +93,4 @@ def write_config(config: Config, path: Path, *, force: bool) -> None:
         raise ConfigError(f"{path} is a folder.", f"Name a file, such as {path / 'config.cfg'}.")
     if path.exists() and not force and path.read_bytes() != text.encode():
         raise ConfigError(f"{path} exists already.", "Name another file, or add --force.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
+    write_text(path, text)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from spacy.util import get_lang_class, load_config_from_str
+from spacy.util import load_config_from_str
 from thinc.api import Config
 
 from ..corpus.long_docs import LongDocs
 from ..corpus.roles import READER
 from ..errors import ConfigError
 from ..pipeline.budget_block import ensure_bounded
-from .files import LOGGER, fill_defaults
-from .presets import preset_config
+from .files import LOGGER, fill_defaults, set_reader_options
+from .presets import PRESETS, preset_config
+
+TRANSFORMER = "transformer"
 
 
 def build_config(
@@ -20,25 +22,41 @@ def build_config(
     multilabel: bool = False,
     max_memory: str = "auto",
     holdout: float = 0.0,
+    long_docs: str = "whole",
+    max_tokens: int | None = None,
+    model: str | None = None,
+    frozen: bool = False,
     **reader_options: Any,
 ) -> Config:
     """With `holdout`, both corpora come from `paths.train`. Options that are None are left out."""
-    try:
-        get_lang_class(lang)
-    except ImportError as error:
-        raise ConfigError(
-            f'spaCy has no language "{lang}".', 'Give a code such as "en", or "xx" for any.'
-        ) from error
     if not 0 <= holdout < 1:
         raise ConfigError(f"--holdout is {holdout}.", "Give a share below 1, such as 0.2.")
-    options = {key: value for key, value in reader_options.items() if value is not None}
-    LongDocs.from_block(options)
-    text = preset_config(preset, lang=lang, multilabel=multilabel)
+    policy = {"long_docs": long_docs} | ({} if max_tokens is None else {"max_tokens": max_tokens})
+    LongDocs.from_block(policy)
+    text = _preset_text(preset, lang, multilabel, model, frozen)
     config = ensure_bounded(fill_defaults(load_config_from_str(text)), max_memory)
     for role in ("train", "dev"):
-        block = {"@readers": READER, "path": f"${{paths.{role}}}", "long_docs": "whole", **options}
+        block = {"@readers": READER, "path": f"${{paths.{role}}}", **policy}
         if holdout:
             block.update(path="${paths.train}", holdout=holdout, split=role)
         config["corpora"][role] = block
+    set_reader_options(config, {k: v for k, v in reader_options.items() if v is not None})
     config["training"]["logger"] = {"@loggers": LOGGER}
     return config
+
+
+def _preset_text(preset: str, lang: str, multilabel: bool, model: str | None, frozen: bool) -> str:
+    if preset == TRANSFORMER:
+        from .transformer_preset import transformer_config
+
+        return transformer_config(lang=lang, multilabel=multilabel, model=model, frozen=frozen)
+    if preset not in PRESETS:
+        choices = f"{', '.join(PRESETS)} or {TRANSFORMER}"
+        raise ConfigError(f'There is no preset "{preset}".', f"Choose {choices}.")
+    if model or frozen:
+        raise ConfigError(
+            f"{'--model' if model else '--frozen'} is for a pretrained encoder, "
+            f'and the preset "{preset}" has none.',
+            f"Add --preset {TRANSFORMER}.",
+        )
+    return preset_config(preset, lang=lang, multilabel=multilabel)
