@@ -14,6 +14,8 @@ from .gpu import gpu_bytes  # noqa: F401
 USUAL_FLOOR = 104 * MiB
 # thinc imports PyTorch whenever it is installed.
 TORCH_FLOOR = 192 * MiB
+# Hugging Face's code for a model and its tokenizer.
+TRANSFORMERS_FLOOR = 124 * MiB
 _STATUS = re.compile(rb"VmHWM:\s*(\d+).*?VmRSS:\s*(\d+)", re.DOTALL)
 
 
@@ -24,7 +26,8 @@ def rss() -> int:
 
 def usual_floor() -> int:
     """What a process with these libraries holds before it does any work."""
-    return USUAL_FLOOR + (TORCH_FLOOR if "torch" in sys.modules else 0)
+    extras = {"torch": TORCH_FLOOR, "transformers.modeling_utils": TRANSFORMERS_FLOOR}
+    return USUAL_FLOOR + sum(n_bytes for name, n_bytes in extras.items() if name in sys.modules)
 
 
 def tree_rss() -> int:

@@ -130,10 +130,11 @@ def _spend_the_rest(work: Workload, budget: Budget, choices: Choices) -> Choices
     """In order of the speed that a byte buys."""
     budget = replace(budget, max_memory=budget.attainable)
     cache = min(4 * work.vectors.rows * work.vectors.width, _VECTOR_CACHE_BYTES)
+    keep = min(_useful_keep(work, choices), budget.max_gpu_memory or budget.max_memory)
     wishes = [
         ("vector_cache_bytes", _halvings(cache // 4, 1)),
         ("threads", range(1 if work.on_gpu else budget.threads, 1, -1)),
-        ("keep_bytes", (_useful_keep(work, choices) * n // 32 for n in range(32, 0, -1))),
+        ("keep_bytes", (keep * n // 64 for n in range(64, 0, -1))),
         ("vector_cache_bytes", _halvings(cache, cache // 4)),
         ("score_bytes", _halvings(_SCORE_BYTES, choices.score_bytes)),
     ]

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from spacy.pipeline import TextCategorizer
 from thinc.api import Model
 
 from ..engine.costs import Costs, WeightTable
 from .probe import Probe, probe
 from .route import Route, Training
+from .transformer import TransformerNeeds, transformer_needs
 from .weights import allocated_bytes, declared_weights, group_weights
 
 # For a model that can't be probed: a little over spaCy's usual encoder.
 _UNPROBED = Probe(train_per_token=32_000, predict_per_token=20_000, weights=())
-# tracemalloc can't see inside PyTorch. These follow the arithmetic of a base-sized transformer.
+# tracemalloc can't see inside PyTorch. These would do for a base-sized transformer.
 _WRAPPED = Probe(train_per_token=600_000, predict_per_token=80_000, weights=())
 
 
@@ -27,9 +27,9 @@ class Component:
     trained: bool
     n_labels: int
     tables: tuple[WeightTable, ...]
+    costs: Costs | None
     # The weights that it has already.
     allocated_bytes: int
-    costs: Costs | None = None
     train_per_token: int = 0
     predict_per_token: int = 0
     # Whether the reader's `long_docs` applies to it.
@@ -42,83 +42,135 @@ class Component:
     library_bytes: int = 0
 
 
-def survey_components(
-    route: Route,
-    training: Training | None,
-    config: Mapping[str, Any],
-    *,
-    predicting: set[str],
-    labels: tuple[str, ...],
-    vector_width: int,
-) -> tuple[Component, ...]:
-    """The components that have a model. `training` is None for prediction alone, `predicting`
-    names those that run when documents are scored, and `labels` are the corpus's."""
-    trained = set(training.trained) if training else set()
-    general = training is not None and training.obstacle is not None
-    fused = {way.encoder: way.engine for way in route.classifiers.values() if way.engine}
-    components = []
-    for name, pipe in route.pipes.items():
-        if not isinstance(getattr(pipe, "model", None), Model):
-            continue
-        way = route.classifiers.get(name)
-        n_labels = _count_labels(name, pipe, config, labels) if way else 0
-        part = Component(name, name in trained, n_labels, (), allocated_bytes(pipe.model))
-        if way and way.engine:
-            tables = way.engine.tables(n_labels, vector_width)
-            if way.encoder and way.engine.encoder:
-                # The component that it listens to answers for those.
-                shared = way.engine.encoder.tables(vector_width)
-                tables = [table for table in tables if table not in shared]
-            costs = way.engine.costs(n_labels, vector_width)
-            part = replace(part, tables=tuple(tables), costs=costs)
+@dataclass(frozen=True)
+class Survey:
+    """Costs the components of one route. `update` is None for prediction alone, and `labels`
+    are the corpus's."""
+
+    route: Route
+    update: Training | None
+    config: Mapping[str, Any]
+    labels: tuple[str, ...]
+    vector_width: int
+    # Whether documents go through the whole pipeline, as in `nlp(text)`, rather than through
+    # what the classifiers need.
+    annotates: bool
+
+    def components(self) -> tuple[Component, ...]:
+        """Those that have a model."""
+        models = {name: getattr(pipe, "model", None) for name, pipe in self.route.pipes.items()}
+        return tuple(
+            self._cost(n, model) for n, model in models.items() if isinstance(model, Model)
+        )
+
+    def _cost(self, name: str, model: Model) -> Component:
+        route, update = self.route, self.update
+        trained = update is not None and name in update.trained
+        n_labels = self._count_labels(name) if name in route.classifiers else 0
+        needs = transformer_needs(model)
+        part = Component(
+            name,
+            trained,
+            n_labels,
+            *self._in_engine(name, n_labels),
+            allocated_bytes=allocated_bytes(model),
+            reads_pieces=name not in route.others,
+            is_other=name in route.others,
+            library_bytes=needs.library_bytes if needs else 0,
+        )
         tiled = route.tiled_encoder(name)
-        encoder = tiled.encoder if tiled else fused[name].encoder if name in fused else None
-        if encoder is not None:
-            part = replace(part, tables=tuple(encoder.tables(vector_width)))
-        known = part.costs is not None or name in fused
-        if (general and part.trained) or not (known or tiled):
-            block = config["components"].get(name, {}).get("model")
-            probed = _probe(route, name, block, n_labels, vector_width)
+        trains_on_docs = trained and update is not None and update.obstacle is not None
+        predicts_on_docs = self._predicts_on_docs(name)
+        if trains_on_docs or not (part.tables or part.costs) or (predicts_on_docs and not tiled):
+            probed = self._probe(name, model, n_labels, needs)
+            tables = part.tables
+            if trains_on_docs or not (part.tables or part.costs):
+                weights = probed.weights or declared_weights(model, shims=needs is None)
+                tables = (*group_weights(weights, n_labels), *(needs.tables if needs else ()))
             part = replace(
                 part,
-                tables=group_weights(probed.weights or declared_weights(pipe.model), n_labels),
-                train_per_token=probed.train_per_token * part.trained,
-                predict_per_token=0 if known else probed.predict_per_token,
-                reads_pieces=name not in route.others,
-                is_other=name in route.others,
+                tables=tables,
+                train_per_token=probed.train_per_token * trains_on_docs,
+                predict_per_token=probed.predict_per_token * predicts_on_docs,
+                spans=needs.costs if needs and (trains_on_docs or predicts_on_docs) else None,
             )
-        if tiled and not (known and _alone(route, name, predicting)):
-            # It runs in tiles over whole documents. Its output stays, and its listeners copy it.
-            output = 3 * 4 * tiled.encoder.width
+        if tiled and predicts_on_docs:
+            output = _output_bytes(tiled.encoder.width)
             part = replace(part, predict_per_token=output, reads_pieces=False)
-        if name not in predicting:
-            part = replace(part, predict_per_token=0)
-        components.append(part)
-    return tuple(components)
+        return part
+
+    def _in_engine(self, name: str, n_labels: int) -> tuple[tuple[WeightTable, ...], Costs | None]:
+        """The tables of a component that the engine knows, and a classifier's costs."""
+        width, ways = self.vector_width, self.route.classifiers
+        if name in ways and (engine := ways[name].engine):
+            # An encoder that it listens to answers for its own.
+            shared = engine.encoder.tables(width) if ways[name].encoder and engine.encoder else ()
+            tables = tuple(t for t in engine.tables(n_labels, width) if t not in shared)
+            return tables, engine.costs(n_labels, width)
+        users = [way.engine for way in ways.values() if way.encoder == name]
+        user = self.route.tiled_encoder(name) or next(filter(None, users), None)
+        return tuple(user.encoder.tables(width)) if user and user.encoder else (), None
+
+    def _predicts_on_docs(self, name: str) -> bool:
+        """Whether it runs by itself when a document is scored, with its output on a `Doc`."""
+        route = self.route
+        if name in route.classifiers:
+            return route.classifiers[name].engine is None
+        if any(name in route.needed(classifier) for classifier in route.classifiers):
+            return True
+        if name not in route.encoders:
+            return self.annotates
+        listeners = route.listeners(name)
+        if self.annotates and (name in route.transformers or not listeners):
+            return True
+        return any(map(self._predicts_on_docs, listeners))
+
+    def _count_labels(self, name: str) -> int:
+        block = self.config.get("initialize", {}).get("components", {}).get(name, {})
+        named = block["labels"] if isinstance(block.get("labels"), list) else self.labels
+        return max(len({*self.route.pipes[name].labels, *named}), 1)
+
+    def _probe(
+        self, name: str, model: Model, n_labels: int, needs: TransformerNeeds | None
+    ) -> Probe:
+        if needs is None and any(node.shims for node in model.walk()):
+            return _WRAPPED
+        block = self.config["components"].get(name, {}).get("model")
+        upstream = (transformer_needs(self.route.pipes[n].model) for n in self.route.upstream(name))
+        if source := needs or next(filter(None, upstream), None):
+            block = _without_transformer(block, source.width)
+        if needs and name in self.route.encoders:
+            probed = Probe(0, _output_bytes(needs.width), ())
+        elif name in self.route.others:
+            probed = _probe_annotator(self.route.pipes[name], block, self.vector_width)
+        else:
+            found = probe(block, n_labels=n_labels or None, vector_width=self.vector_width)
+            probed = found or _UNPROBED
+        if needs is None:
+            return probed
+        return Probe(
+            probed.train_per_token + needs.train_per_token,
+            probed.predict_per_token + needs.predict_per_token,
+            probed.weights,
+        )
 
 
-def _alone(route: Route, encoder: str, predicting: set[str]) -> bool:
-    """Whether nothing but the engine reads the encoder's output."""
-    return not any(
-        name in predicting and not (name in route.classifiers and route.classifiers[name].engine)
-        for name in route.listeners(encoder)
-    )
+def _output_bytes(width: int) -> int:
+    """An encoder's output stays on the Doc, and its listeners copy it."""
+    return 3 * 4 * width
 
 
-def _count_labels(
-    name: str, pipe: TextCategorizer, config: Mapping[str, Any], labels: tuple[str, ...]
-) -> int:
-    named = config.get("initialize", {}).get("components", {}).get(name, {}).get("labels")
-    return max(len({*pipe.labels, *(named if isinstance(named, list) else labels)}), 1)
+def _without_transformer(block: Any, width: int) -> Any:
+    """A model's block, with a listener of `width` wherever it has a transformer or hears one."""
+    if not isinstance(block, Mapping):
+        return block
+    if block.get("@architectures", "").startswith("spacy-transformers."):
+        return {"@architectures": "spacy.Tok2VecListener.v1", "width": width, "upstream": "*"}
+    return {key: _without_transformer(value, width) for key, value in block.items()}
 
 
-def _probe(route: Route, name: str, block: Any, n_labels: int, vector_width: int) -> Probe:
-    pipe = route.pipes[name]
-    if any(node.shims for node in pipe.model.walk()):
-        return _WRAPPED
-    if name not in route.others:
-        return probe(block, n_labels=n_labels or None, vector_width=vector_width) or _UNPROBED
-    # A tagger or a parser needs annotations to initialise, but its encoder runs by itself.
+def _probe_annotator(pipe: Any, block: Any, vector_width: int) -> Probe:
+    """A tagger or a parser needs annotations to initialise, but its encoder runs by itself."""
     inner = block and block.get("tok2vec")
     encoder = inner and probe(inner, n_labels=None, vector_width=vector_width)
     if not encoder:

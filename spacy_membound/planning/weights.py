@@ -40,10 +40,11 @@ def allocated_bytes(model: Model) -> int:
     return own + sum(4 * parameter.numel() for parameter in shim_parameters(model))
 
 
-def declared_weights(model: Model) -> list[Weights]:
+def declared_weights(model: Model, *, shims: bool = True) -> list[Weights]:
     """Each parameter as it is, or as large as its layer's dimensions say that it will be.
-    A dimension that only the data can give, such as a tagger's labels, counts as one."""
-    found = [Weights("", p.numel(), p.numel(), None) for p in shim_parameters(model)]
+    A dimension that only the data can give, such as a tagger's labels, counts as one.
+    `shims` adds those of the PyTorch modules inside it."""
+    found = [Weights("", p.numel(), p.numel(), None) for p in shim_parameters(model) if shims]
     for node in model.walk():
         dims = {name: node.maybe_get_dim(name) or 1 for name in node.dim_names}
         for name in node.param_names:

@@ -14,7 +14,7 @@ from ..vectors.access import VectorsInfo, describe
 from ..vectors.disk import DiskVectors
 from ..vectors.table import BYTES_PER_KEY
 from .batches import BatchSizes, read_batches
-from .components import Component, survey_components
+from .components import Component, Survey
 from .route import Route, Training
 
 
@@ -71,15 +71,10 @@ def describe_workload(
     if train is not None:
         lists = (training.get(f"{kind}_components", ()) for kind in ("frozen", "annotating"))
         update = route.training(*lists)
-    predicting = _predicting(route) if stored else set(route.pipes)
-    components = survey_components(
-        route,
-        update,
-        config,
-        predicting=predicting,
-        labels=train.labels if train else (),
-        vector_width=vectors.width,
-    )
+    # Only stock's evaluation, which other components' scorers need, runs the whole pipeline.
+    annotates = train is None or (not stored and bool(route.others))
+    labels = train.labels if train else ()
+    components = Survey(route, update, config, labels, vectors.width, annotates).components()
     held += sum(stats.index_bytes for stats in (train, dev) if stats)
     for part in components:
         live = sum(4 * table.n_live for table in part.tables if table.on_host or not on_gpu)
@@ -103,15 +98,6 @@ def describe_workload(
         usual_floor=usual_floor(),
         floor=rss() - held,
     )
-
-
-def _predicting(route: Route) -> set[str]:
-    """The components that run when stored documents are scored."""
-    return {
-        part
-        for name in route.classifiers
-        for part in (name, *route.upstream(name), *route.needed(name))
-    }
 
 
 def _vectors(nlp: Language, source: str | None) -> tuple[VectorsInfo, int]:
