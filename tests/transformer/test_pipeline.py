@@ -124,7 +124,7 @@ def test_a_classifier_updates_and_predicts_as_in_stock(tiny_bert, dotted):
     texts = [record["text"] for record in records]
     expected = list(stock.pipe(texts))
     numpy.testing.assert_allclose(scores(ours.pipe(texts)), scores(expected), atol=1e-5)
-    classified = [[cats[label] for label in LABELS] for cats in classify(ours, texts)]
+    classified = [[row["cats"][label] for label in LABELS] for row in classify(ours, texts)]
     numpy.testing.assert_allclose(classified, scores(expected), atol=1e-5)
     data = ours(texts[0])._.trf_data
     assert data.align.lengths.tolist() == expected[0]._.trf_data.align.lengths.tolist()
