@@ -112,6 +112,7 @@ class View(Sequence[StoredExample]):
         order = lengths.argsort()
         middle = [(len(self) - 1) // 2, len(self) // 2]
         medians = lengths[order[counts[order].cumsum().searchsorted(middle, side="right")]]
+        held = self.store.index_bytes + self.store.documents.resident_bytes
         return CorpusStats(
             n_examples=len(self),
             n_docs=len(self.docs),
@@ -119,7 +120,7 @@ class View(Sequence[StoredExample]):
             max_length=int(lengths.max()),
             median_length=int(medians.mean()),
             labels=tuple(self.store.labels),
-            index_bytes=self.store.index_bytes + len(self.docs) * (16 if self._windows else 8),
+            index_bytes=held + len(self.docs) * (16 if self._windows else 8),
             disk_bytes=self.store.disk_bytes,
             reader_bytes=self.reader_bytes,
             build_peak=self.store.build_peak,

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from ..tokens.arrays import ArrayTokens
 from ..tokens.batch import Numbers, TokenBatch
 from ..tokens.document import Tokens
-from ..tokens.ranges import Ints, renumber, spread
-from ..tokens.words import WIDTH, Rows, word_keys, word_lengths
+from ..tokens.ranges import Ints, spread
+from ..tokens.words import WIDTH, Rows, unpack, word_keys, word_lengths
 
 BLOCK_TOKENS = 4096
 COMMON_WORDS = (1 << 16) - BLOCK_TOKENS
@@ -109,18 +109,63 @@ class BlockEncoder:
         return ids
 
 
-class PackedWords:
-    """Words as two buffers, a third of the size of a `WordTable`."""
+class CommonWords:
+    """The resident words: (WIDTH, n) `columns`, and their texts end to end."""
 
-    def __init__(self, rows: Rows, text: str) -> None:
-        self.rows = rows
+    def __init__(self, columns: Rows, text: str) -> None:
+        self.columns = columns
         self.text = text
-        self.lengths = word_lengths(rows).astype(numpy.uint32)
-        self.stops = numpy.cumsum(self.lengths, dtype=numpy.int64)
+        self.bounds = numpy.concatenate([[0], word_lengths(columns.T).cumsum()])
 
-    def spell(self, ids: NDArray[Any]) -> list[str]:
-        stops, text = self.stops[ids], self.text
-        return [text[a:b] for a, b in zip((stops - self.lengths[ids]).tolist(), stops.tolist())]
+    def spell(self, numbers: Numbers) -> list[str]:
+        starts, stops = self.bounds[numbers].tolist(), self.bounds[1:][numbers].tolist()
+        return [self.text[start:stop] for start, stop in zip(starts, stops)]
+
+
+class _BlockWords:
+    """The common words, and after them a word for each of some blocks' rare tokens. Their rows
+    lie at `places` in `data`, within the blocks at `offsets`."""
+
+    def __init__(self, common: CommonWords, data: bytes, places: Ints, offsets: Ints) -> None:
+        self.common = common
+        self.n_common = common.columns.shape[1]
+        self.data = data
+        self.places = places
+        self.offsets = offsets
+
+    def __len__(self) -> int:
+        return self.n_common + len(self.places)
+
+    def column(self, attr: int, numbers: Numbers) -> Rows:
+        rare = (numbers >= self.n_common).nonzero()[0]
+        places = self.places.take(numbers.take(rare) - self.n_common)
+
+        def packed(k: int) -> Rows:
+            if len(rare) == len(numbers):
+                return self._gather(numpy.uint64, places + 8 * k)
+            values = self.common.columns[k].take(numbers, mode="clip")
+            values[rare] = self._gather(numpy.uint64, places + 8 * k)
+            return values
+
+        return unpack(attr, packed)
+
+    def spell(self, numbers: Numbers) -> list[str]:
+        is_rare = numbers >= self.n_common
+        if not is_rare.any():
+            return self.common.spell(numbers)
+        rare = numbers[is_rare] - self.n_common
+        entries = self._gather(_RARE, self.places[rare])
+        starts = self.offsets[rare] + entries["start"]
+        spans = zip(starts.tolist(), (starts + entries["size"]).tolist())
+        texts = numpy.empty(len(numbers), dtype=object)
+        texts[is_rare] = [self.data[start:stop].decode() for start, stop in spans]
+        texts[~is_rare] = self.common.spell(numbers[~is_rare])
+        return texts.tolist()
+
+    def _gather(self, dtype: Any, places: Ints) -> NDArray[Any]:
+        """The values that start at these bytes."""
+        count = max(len(self.data) - numpy.dtype(dtype).itemsize + 1, 0)
+        return numpy.ndarray(count, dtype, self.data, strides=(1,))[places]
 
 
 def are_intact(blocks: list[bytes], numbers: list[int]) -> bool:
@@ -130,7 +175,7 @@ def are_intact(blocks: list[bytes], numbers: list[int]) -> bool:
 
 def decode(
     data: bytes,
-    common: PackedWords,
+    common: CommonWords,
     attrs: Sequence[int],
     *,
     offsets: Ints,
@@ -142,38 +187,18 @@ def decode(
     of `sizes[i]` tokens that lies at `offsets[i]` in `data`."""
     codes = numpy.frombuffer(data, numpy.uint16).take(spread((offsets >> 1) + starts, lengths))
     rare = (codes >= COMMON_WORDS).nonzero()[0]
-    if len(rare):
-        owners = lengths.cumsum().searchsorted(rare, side="right")
-        places = (codes[rare].astype(numpy.int64) - COMMON_WORDS) * _RARE.itemsize
-        places += (offsets + _rare_start(sizes))[owners]
-        shape = len(data) - _RARE.itemsize + 1, _RARE.itemsize
-        entries = numpy.ndarray(shape, numpy.uint8, data, strides=(1, 1))[places].view(_RARE)[:, 0]
-        is_common = codes < COMMON_WORDS
-        numbers: NDArray[Any] = numpy.empty(len(codes), dtype=numpy.intp)
-        used, numbers[is_common] = renumber(codes[is_common], len(common.rows))
-        numbers[rare] = numpy.arange(len(used), len(used) + len(rare))
-        rows = numpy.concatenate([common.rows.take(used, axis=0), entries["row"]])
-    else:
-        used, numbers = renumber(codes, len(common.rows))
-        rows = common.rows.take(used, axis=0)
+    owners = lengths.cumsum().searchsorted(rare, side="right")
+    numbers = codes.astype(numpy.intp)
+    places = (numbers.take(rare) - COMMON_WORDS) * _RARE.itemsize
+    places += (offsets + _rare_start(sizes)).take(owners)
+    words = _BlockWords(common, data, places, offsets.take(owners))
+    numbers[rare] = numpy.arange(words.n_common, len(words))
 
-    def spell(words: Numbers) -> list[str]:
-        is_rare = words >= len(used)
-        if not is_rare.any():
-            return common.spell(used[words])
-        which = words[is_rare] - len(used)
-        firsts = offsets[owners[which]] + entries["start"][which]
-        spans = zip(firsts.tolist(), (firsts + entries["size"][which]).tolist())
-        texts = numpy.empty(len(words), dtype=object)
-        texts[is_rare] = [data[start:stop].decode() for start, stop in spans]
-        texts[~is_rare] = common.spell(used[words[~is_rare]])
-        return texts.tolist()
-
-    def spaces() -> NDArray[numpy.bool_]:
+    def spaces() -> Any:
         bits = spread(8 * (offsets + 2 * sizes) + starts, lengths)
         return (numpy.frombuffer(data, numpy.uint8).take(bits >> 3) << (bits & 7)) & 128 != 0
 
-    return TokenBatch.from_rows(attrs, lengths, numbers, rows, spell, spaces)
+    return TokenBatch(attrs, lengths, numbers, words, spaces)
 
 
 def _rare_start(sizes: Ints) -> Ints:

@@ -19,13 +19,13 @@ from ..memory.guard import Guard
 from ..memory.release import release
 from ..messages import say, warn
 from ..sources.faults import Faults
-from ..sources.read import MAX_RECORD_BYTES, read_records
+from ..sources.read import read_records
 from ..sources.record import ReadOptions, Record
-from ..sources.source import printable
+from ..sources.source import MAX_RECORD_BYTES, printable
 from ..tokens.tokenizer import FlatTokenizer
 from ..units import MiB, count, format_bytes
 from .build import write_records
-from .costs import count_workers, index_bytes, longest_record, tokenizer_share
+from .costs import count_workers, index_bytes, longest_record, resident_bytes, tokenizer_share
 from .files import FORMAT, DamagedStore
 from .keys import SourceFiles, digest, options_key, records_key, tokenizer_key
 from .store import Store
@@ -69,6 +69,7 @@ def open_store(
             on_bytes=on_bytes,
             max_record_bytes=min(longest_record(budget), MAX_RECORD_BYTES),
             scratch_dir=root,
+            guard=guard,
         )
         return _first(records, limit) if limit else records
 
@@ -113,6 +114,7 @@ def open_store(
         store = _intact(folder, name, guard)
         if store is None:
             store = _build(folder, name, build, guard, files.size > _QUIET_BYTES)
+        store.documents.allow_resident(resident_bytes(budget))
         _open[folder, name] = store
     if (key, name) not in _reported:
         _reported.add((key, name))

@@ -68,6 +68,11 @@ def index_bytes(folder: Path) -> int:
     return sum(sizes)
 
 
+def resident_bytes(budget: Budget) -> int:
+    """Up to this size, a store of short texts is kept in memory."""
+    return min(budget.max_memory // 32, 256 * MiB)
+
+
 def augmenting_bytes(n_tokens: int) -> int:
     """What passing one document through an augmenter takes."""
     return _AUGMENTING_PER_TOKEN * n_tokens

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from ..batching import cut
 from ..tokens.batch import TokenBatch
 from ..tokens.documents import Documents
-from ..tokens.ranges import Ints, split_at
+from ..tokens.ranges import Ints, opens_run, split_at
 from ..tokens.words import WIDTH
 from ..units import MiB
-from .blocks import PackedWords, are_intact, decode
+from .blocks import CommonWords, are_intact, decode
 from .files import Input
 
 # Blocks held at once. Short windows each bring a whole block with them.
 _READ_BYTES = 2 * MiB
+_SHORT_BYTES = 1024
 
 
 class StoredDocuments(Documents):
@@ -31,8 +32,18 @@ class StoredDocuments(Documents):
         # Where each block starts: in the file, and among all of the store's tokens.
         self._block_starts = column("block_starts")
         self._block_tokens = column("block_tokens")
-        rows = numpy.ascontiguousarray(column("common_rows").reshape(WIDTH, -1).T)
-        self._common = PackedWords(rows, column("common_text").tobytes().decode())
+        text = column("common_text").tobytes().decode()
+        self._common = CommonWords(column("common_rows").reshape(WIDTH, -1), text)
+        # What the blocks take from the first read on, if they are to stay in memory.
+        self.resident_bytes = 0
+        self._resident: bytes | None = None
+
+    def allow_resident(self, n_bytes: int) -> None:
+        """Keep the blocks in memory if they fit in `n_bytes`, and are so short that asking the
+        system for one takes longer than decoding it."""
+        size = self._block_starts.item(-1)
+        if size <= min(n_bytes, _SHORT_BYTES * len(self._block_starts)):
+            self.resident_bytes = size
 
     def __len__(self) -> int:
         return len(self._lengths)
@@ -46,28 +57,31 @@ class StoredDocuments(Documents):
         firsts = self._block_tokens.take(self._first_blocks.take(docs))
         blocks, lows, lengths = split_at(self._block_tokens, firsts + starts, firsts + stops)
         offsets = self._block_starts.take(blocks)
-        n_bytes = self._block_starts.take(blocks + 1) - offsets
+        sizes = self._block_tokens.take(blocks + 1) - self._block_tokens.take(blocks)
 
         def read(part: slice) -> TokenBatch:
-            numbers, sizes = blocks[part], n_bytes[part]
-            # Neighbouring windows share their block.
-            is_new = numpy.ones(len(numbers), dtype=bool)
-            numpy.not_equal(numbers[1:], numbers[:-1], out=is_new[1:])
-            data = self._file.read_many(offsets[part][is_new].tolist(), sizes[is_new].tolist())
-            if not are_intact(data, numbers[is_new].tolist()):
-                raise self._file.report_damage()
-            return decode(
-                b"".join(data),
-                self._common,
-                attrs,
-                offsets=(sizes * is_new).cumsum() - sizes,
-                sizes=self._block_tokens.take(numbers + 1) - self._block_tokens.take(numbers),
-                starts=lows[part],
-                lengths=lengths[part],
-            )
+            data, places = self._fetch(blocks[part], offsets[part])
+            ranges = {"sizes": sizes[part], "starts": lows[part], "lengths": lengths[part]}
+            return decode(data, self._common, attrs, offsets=places, **ranges)
 
-        if n_bytes.sum() > _READ_BYTES:
-            return TokenBatch.join(map(read, cut(n_bytes, _READ_BYTES)), stops - starts)
+        if not self.resident_bytes:
+            n_bytes = self._block_starts.take(blocks + 1) - offsets
+            if (n_bytes := n_bytes * opens_run(blocks)).sum() > _READ_BYTES:
+                return TokenBatch.join(map(read, cut(n_bytes, _READ_BYTES)), stops - starts)
         batch = read(slice(None))
         batch.lengths = stops - starts
         return batch
+
+    def _fetch(self, blocks: Ints, offsets: Ints) -> tuple[bytes, Ints]:
+        """Bytes that hold these blocks intact, and where each one starts in them."""
+        if self.resident_bytes:
+            if self._resident is None:
+                self._resident = self._file.whole()
+            return self._resident, offsets
+        sizes = self._block_starts.take(blocks + 1) - offsets
+        # Neighbouring windows share their block.
+        new = opens_run(blocks)
+        data = self._file.read_many(offsets[new].tolist(), sizes[new].tolist())
+        if not are_intact(data, blocks[new].tolist()):
+            raise self._file.report_damage()
+        return b"".join(data), (sizes * new).cumsum() - sizes

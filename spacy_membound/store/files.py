@@ -146,14 +146,17 @@ class Input:
     def is_untouched(self) -> bool:
         return self.path.exists() and file_state(self.path.stat()) == self.entry["state"]
 
-    def column(self) -> NDArray[Any]:
-        """What a `Column` wrote, read-only."""
+    def whole(self) -> bytes:
         data = self.read(0, self.entry["size"])
         if zlib.crc32(data) != self.entry["crc32"]:
             raise self.report_damage()
+        return data
+
+    def column(self) -> NDArray[Any]:
+        """What a `Column` wrote, read-only."""
         dtype = numpy.dtype(self.entry["dtype"])
         size = self.entry["count"] * dtype.itemsize
-        return numpy.frombuffer(zlib.decompress(data, bufsize=size + 1), dtype=dtype)
+        return numpy.frombuffer(zlib.decompress(self.whole(), bufsize=size + 1), dtype=dtype)
 
     def report_damage(self) -> DamagedStore:
         try:

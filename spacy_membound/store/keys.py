@@ -18,7 +18,7 @@ from spacy.language import Language
 
 from .. import __version__
 from ..errors import DataError
-from ..sources.files import STDIN, list_files
+from ..sources.files import STDIN, list_files, name_key
 from ..sources.record import ReadOptions, Record
 from ..tokens.rules import Rules, lexical_getters
 from ..tokens.tokenizer import FlatTokenizer
@@ -109,8 +109,7 @@ class SourceFiles:
         if path.is_dir():
             self.names = [file.relative_to(path).as_posix() for file in self.files]
         else:
-            plain = Path(path.name.lower().removesuffix(".gz"))
-            self.names = [path.name if plain.suffix == ".txt" else plain.suffix]
+            self.names = [name_key(path)]
 
     def check_unchanged(self) -> None:
         now = SourceFiles(self.path)

@@ -9,7 +9,7 @@ from spacy.tokens import Doc
 
 from .batch import TokenBatch
 from .documents import Documents
-from .ranges import Ints, equal_runs, renumber, split_at, spread
+from .ranges import Ints, equal_runs, split_at, spread
 from .words import SPACY, Getters, WordTable, describe_doc, describe_words, word_keys
 
 # A word's row, and its text as a string in a list.
@@ -53,16 +53,9 @@ class ArrayTokens:
         return self.ids.nbytes + self.spaces.nbytes + _WORD_BYTES * len(self.table)
 
     def read(self, attrs: Sequence[int], starts: Ints, lengths: Ints) -> TokenBatch:
-        places, table = spread(starts, lengths), self.table
-        used, numbers = renumber(self.ids.take(places), len(table))
-        return TokenBatch.from_rows(
-            attrs,
-            lengths,
-            numbers,
-            table.rows.take(used, axis=0),
-            lambda rows: table.spell(used[rows]),
-            lambda: self.spaces.take(places),
-        )
+        places = spread(starts, lengths)
+        ids = self.ids.take(places)
+        return TokenBatch(attrs, lengths, ids, self.table, lambda: self.spaces.take(places))
 
     def part(self, start: int, stop: int) -> "ArrayTokens":
         return ArrayTokens(self.ids[start:stop], self.spaces[start:stop], self.table)

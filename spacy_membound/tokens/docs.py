@@ -7,7 +7,7 @@ import numpy
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
-from .batch import Numbers, TokenBatch
+from .batch import ListedWords, Numbers, TokenBatch
 from .document import Tokens
 from .documents import Documents
 from .ranges import Ints
@@ -54,8 +54,10 @@ class DocDocuments(Documents):
                 self.docs[i].vocab.strings[k] for i, k in zip(owners, array[tokens, 0].tolist())
             ]
 
-        each = numpy.arange(len(array))
-        return TokenBatch(attrs, lengths, each, array[:, :-1], spell, lambda: array[:, -1] != 0)
+        words = ListedWords(dict(zip(columns, array.T)), spell)
+        return TokenBatch(
+            attrs, lengths, numpy.arange(len(array)), words, lambda: array[:, -1] != 0
+        )
 
     def _read(self, columns: list[int], i: int, start: int, stop: int) -> Any:
         doc: Any = self.docs[i]

@@ -30,6 +30,13 @@ def split_at(bounds: Ints, starts: Ints, stops: Ints) -> tuple[Ints, Ints, Ints]
     return segments, starts - bounds.take(segments), stops - starts
 
 
+def opens_run(values: NDArray[Any]) -> NDArray[numpy.bool_]:
+    """Whether each value differs from the one before it."""
+    differs = numpy.ones(len(values), dtype=bool)
+    numpy.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
+
+
 def equal_runs(values: NDArray[Any]) -> list[tuple[int, slice]]:
     """Each run of equal values, with its value. No values give one empty run of 0."""
     edges = [0, *(numpy.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]

@@ -1,7 +1,6 @@
 """A word's attributes as one row of integers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy
@@ -94,28 +93,19 @@ def has_flag(rows: Rows, flag: int) -> NDArray[numpy.bool_]:
     return rows[:, WIDTH - 1] & numpy.uint64(1 << flag) != 0
 
 
-def select(rows: Rows, attrs: Sequence[int]) -> Rows:
-    """For each row, ORTH and then `attrs`. SPACY, which no word has, is left to the caller."""
-    columns, packed = _locate((ORTH, *attrs))
-    result = rows.take(columns, axis=1)
-    for i, attr in packed:
-        result[:, i] = word_lengths(rows) if attr == LENGTH else has_flag(rows, attr)
-    return result
-
-
-@lru_cache(maxsize=64)
-def _locate(attrs: tuple[int, ...]) -> tuple[NDArray[numpy.intp], list[tuple[int, int]]]:
-    """Each attribute's column in a row, and those that need unpacking from it."""
-    if not STORED_ATTRS.issuperset(attrs):
-        names = {attr: name for name, attr in IDS.items()}
-        missing = ", ".join(str(names.get(a, a)) for a in attrs if a not in STORED_ATTRS)
-        raise ConfigError(
-            f"The store has no {missing}: it keeps only what the tokenizer sets.",
-            "Embed attributes such as NORM, PREFIX, SUFFIX and SHAPE.",
-        )
-    columns = [HASHED.index(attr) if attr in HASHED else WIDTH - 1 for attr in attrs]
-    packed = [(i, attr) for i, attr in enumerate(attrs) if attr not in (*HASHED, SPACY)]
-    return numpy.array(columns, dtype=numpy.intp), packed
+def unpack(attr: int, column: Callable[[int], Rows]) -> Rows:
+    """One attribute of some words. `column(k)` gives the k-th value of each one's row."""
+    if attr in HASHED:
+        return column(HASHED.index(attr))
+    if attr == LENGTH:
+        return column(WIDTH - 1) >> _HALF
+    if attr in FLAGS:
+        return column(WIDTH - 1) >> numpy.uint64(attr) & numpy.uint64(1)
+    name = next((name for name, value in IDS.items() if value == attr), attr)
+    raise ConfigError(
+        f"The store has no {name}: it keeps only what the tokenizer sets.",
+        "Embed attributes such as NORM, PREFIX, SUFFIX and SHAPE.",
+    )
 
 
 class WordTable:
@@ -137,8 +127,11 @@ class WordTable:
         self.rows[start:stop] = rows
         self.texts += texts
 
-    def spell(self, ids: NDArray[Any]) -> list[str]:
-        return list(map(self.texts.__getitem__, ids.tolist()))
+    def column(self, attr: int, numbers: NDArray[Any]) -> Rows:
+        return unpack(attr, lambda k: self.rows[numbers, k])
+
+    def spell(self, numbers: NDArray[Any]) -> list[str]:
+        return list(map(self.texts.__getitem__, numbers.tolist()))
 
     def subset(self, ids: NDArray[Any]) -> tuple["WordTable", NDArray[numpy.uint32]]:
         """A table of just the words in `ids`, and `ids` renumbered for it."""

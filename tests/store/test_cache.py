@@ -132,7 +132,9 @@ def test_a_damaged_store_is_rebuilt(path, capsys, monkeypatch, always_checked):
     assert "Rebuilding" in capsys.readouterr().err
 
 
-def test_damage_during_a_run_raises_and_marks_the_store(path):
+@pytest.mark.parametrize("resident", [0, 1 << 30])
+def test_damage_during_a_run_raises_and_marks_the_store(path, monkeypatch, resident):
+    monkeypatch.setattr(cache, "resident_bytes", lambda budget: resident)
     store = open_store(path, NLP)
     flip_a_bit(store.folder / "blocks")
     with pytest.raises(DataError, match="damaged"):

@@ -27,12 +27,16 @@ DOCS = list(NLP.pipe(TEXTS))
 def sources(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "COMMON_WORDS", 40)
     monkeypatch.setattr(writer, "BLOCK_TOKENS", 100)
+    monkeypatch.setattr(documents, "_SHORT_BYTES", 10**6)
     monkeypatch.setattr(documents, "_READ_BYTES", 5000)
     monkeypatch.setattr(tokenizer, "PIECE_CHARS", 700)
     path = write_jsonl(tmp_path / "a.jsonl", [{"text": text, "label": "a"} for text in TEXTS])
     stored = open_store(path, NLP, cache_dir=tmp_path).documents
+    monkeypatch.setattr(documents, "_SHORT_BYTES", 0)
+    on_disk = open_store(path, NLP, cache_dir=tmp_path / "other").documents
+    assert stored.resident_bytes and not on_disk.resident_bytes
     tokenised = tokenizer.FlatTokenizer(NLP).texts(TEXTS)
-    return [DocDocuments(DOCS), stored, tokenised, Chain([stored[:3], tokenised[3:]])]
+    return [DocDocuments(DOCS), on_disk, stored, tokenised, Chain([stored[:3], tokenised[3:]])]
 
 
 @pytest.mark.parametrize("attrs", [[], [LOWER], [SPACY, NORM, LENGTH, IS_ALPHA]])
@@ -49,6 +53,7 @@ def test_every_source_gives_the_same_batch_of_stocks_tokens(sources, attrs):
             assert batch.lengths.tolist() == list(map(len, spans))
             assert batch.text() == "".join(span.text_with_ws for span in spans)
             assert list(zip(batch.words(), batch.values[batch.ids].tolist())) == rows
+            assert [batch.array(a).tolist() for a in attrs] == batch.values[batch.ids].T.tolist()
             assert len(batch.values) == len(set(map(repr, rows)))
             assert batch.ids.tolist() == batches[0].ids.tolist()
 
