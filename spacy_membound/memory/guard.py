@@ -44,8 +44,8 @@ class Guard:
         self.limit, self.gpu_limit, self.stops = limit, gpu_limit, stops
         # Gives up speed to save the given bytes, and says whether there was any to give up.
         self.relieve: Callable[[int], bool] = lambda n_bytes: False
-        # The highest reading in each phase, since this guard was made or last reported.
-        self.peaks: dict[str, int] = {}
+        # The highest reading, since this guard was made or last reported.
+        self.peak = 0
         self._highest: Sample | None = None
         self._unlogged: list[Sample] = []
         self._stop: Sample | None = None
@@ -58,10 +58,6 @@ class Guard:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Guard, (self.limit, self.gpu_limit, self.stops)
-
-    @property
-    def peak(self) -> int:
-        return max(self.peaks.values(), default=0)
 
     @contextmanager
     def watch(self, phase: str, *, background: bool = True) -> Iterator[None]:
@@ -145,7 +141,7 @@ class Guard:
         """Print the peak. For the end of a command."""
         atexit.unregister(self.report)
         self._compare()
-        peak, self.peaks, self._warned = self.peak, {}, 0
+        peak, self.peak, self._warned = self.peak, 0, 0
         each = " in one process" if MONITOR.per_process else ""
         text = f"Peak memory: {format_bytes(peak)}{each}"
         if peak > self.limit:
@@ -182,7 +178,7 @@ class Guard:
             release()
 
     def _judge(self, sample: Sample) -> None:
-        self.peaks[sample.phase] = max(self.peaks.get(sample.phase, 0), sample.host)
+        self.peak = max(self.peak, sample.host)
         if sample.host <= self.limit:
             return
         if self.stops and (self._stop is None or sample.host > self._stop.host):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..engine.costs import Costs
+from ..tokens.docs import doc_bytes
 from ..units import MiB, count
 from .batches import BatchSizes, mean_length
 from .components import Component
@@ -63,13 +64,15 @@ def prediction_costs(work: Workload) -> list[Costs]:
 
 
 def keepable_bytes(work: Workload, choices: Choices, costs: Costs, longest: int) -> int:
-    """The activations that an update can keep at once, if its longest document has `longest`."""
-    batch, tile_size = batches_of(work, choices).largest, choices.settings.tile_size
+    """The activations that an update can keep beyond the tiles that it has in hand, if its
+    longest document has `longest` tokens."""
+    batch, settings = batches_of(work, choices).largest, choices.settings
     if general_bytes_per_token(work, training=True):
         return _micro_batch(work, choices, longest) * costs.kept_per_token
-    n_tokens = min(batch, max(costs.group_tiles * tile_size, longest))
+    n_tokens = min(batch, max(costs.group_tiles * settings.tile_size, longest))
     if not costs.sequential:
-        n_tokens = -(-n_tokens // tile_size) * (min(tile_size, batch) + costs.tile_margin)
+        n_tiles = max(-(-n_tokens // settings.tile_size) - settings.threads, 0)
+        n_tokens = n_tiles * (settings.tile_size + costs.tile_margin)
     return n_tokens * costs.kept_per_token
 
 
@@ -128,9 +131,6 @@ def _training_workspace(work: Workload, choices: Choices, costs: Costs) -> int:
     per_token, longest = costs.train_per_token, work.train.max_length
     if costs.sequential:
         return _workspace(costs, per_token * _tile_width(costs, settings.tile_size))
-    if settings.keep_bytes >= keepable_bytes(work, choices, costs, longest):
-        # No thread needs room to compute a tile again.
-        per_token -= costs.kept_per_token
     group = min(batch, max(costs.group_tiles * settings.tile_size, longest))
     threads = min(settings.threads, -(-group // settings.tile_size))
     width = _tile_width(costs, min(settings.tile_size, batch))
@@ -158,7 +158,7 @@ def _tiles(work: Workload, name: str, n_bytes: int, costs: Costs, phase: str) ->
 
 def _docs(n_tokens: int, phase: str, remedy: str) -> Part:
     name = f"Docs of {count(n_tokens, 'token')}, for the other components"
-    return Part(name, n_tokens * EXAMPLE_BYTES_PER_TOKEN, (phase,), remedy=remedy)
+    return Part(name, doc_bytes(n_tokens), (phase,), remedy=remedy)
 
 
 def _activations(work: Workload, n_tokens: int, phase: str) -> Part:

@@ -5,7 +5,7 @@ config, the corpus and the budget alone, so that a run repeats. What this proces
 comes out of the others (threads, caches, kept activations), unless it is too much for that.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ..engine.settings import Settings
@@ -26,10 +26,13 @@ SMALLEST = Choices(
     vector_cache_bytes=0,
     score_bytes=MiB,
 )
-# Larger ones are no faster: on a CPU a tile should fit the cache.
-_CPU_TILE, _GPU_TILE = 1024, 16_384
-# This is nearly as fast, so a larger tile isn't worth a thread or the kept activations.
-_MODEST_TILE = 512
+# Larger ones are no faster: on a CPU a tile should fit the cache. It has room for 1,024 tokens
+# of short texts with the padding between them.
+_CPU_TILE, _GPU_TILE = 1152, 65_536
+# This is a fifth slower, so a larger tile is worth the kept activations, but not a thread.
+_MODEST_TILE = 576
+# A transformer's tile counts wordpieces.
+_CPU_SPAN_BATCH = 512
 _CPU_MICRO_BATCH, _GPU_MICRO_BATCH = 4096, 65_536
 _CHUNK_TOKENS = 65_536
 _MAX_BATCH_TOKENS = 131_072
@@ -94,12 +97,15 @@ def _choose_sizes(work: Workload, budget: Budget, floor: int) -> Choices:
         options = (_with(choices, name, size) for size in _halvings(most, _get(choices, name)))
         return _first(options, lambda option: fits(work, option, budget, floor), choices)
 
-    choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _MODEST_TILE)
-    if not work.on_gpu and not _has_transformer(work):
-        kept = max((c.group_tiles * c.kept_per_token for c in training_costs(work)), default=0)
-        roomy = Settings(tile_size=_CPU_TILE, threads=2, keep_bytes=kept * _CPU_TILE)
-        if fits(work, replace(choices, settings=roomy), budget, floor):
-            choices = _with(choices, "tile_size", _CPU_TILE)
+    if work.on_gpu or _has_transformer(work):
+        choices = largest(SMALLEST, "tile_size", _GPU_TILE if work.on_gpu else _CPU_SPAN_BATCH)
+    else:
+        choices = largest(SMALLEST, "tile_size", _MODEST_TILE)
+        large = _with(choices, "tile_size", _CPU_TILE)
+        # An unusually high floor may cost the second thread, which changes no result.
+        paired = fits(work, _with(large, "threads", 2), budget, floor - _FLOOR_NOISE // 2)
+        if paired and fits(work, large, budget, floor):
+            choices = large
     choices = largest(choices, "update_tokens", _largest_micro_batch(work))
     choices = largest(choices, "predict_tokens", _largest_chunk(work))
     if work.train is None:
@@ -130,11 +136,18 @@ def _spend_the_rest(work: Workload, budget: Budget, choices: Choices) -> Choices
     """In order of the speed that a byte buys."""
     budget = replace(budget, max_memory=budget.attainable)
     cache = min(4 * work.vectors.rows * work.vectors.width, _VECTOR_CACHE_BYTES)
-    keep = min(_useful_keep(work, choices), budget.max_gpu_memory or budget.max_memory)
+    most = budget.max_gpu_memory or budget.max_memory
+
+    def keeps() -> Iterator[int]:
+        # Lazily, since what is of use depends on the threads that are chosen first.
+        keep = min(_useful_keep(work, choices), most)
+        yield from (keep * n // 64 for n in range(64, 0, -1))
+
     wishes = [
-        ("vector_cache_bytes", _halvings(cache // 4, 1)),
+        ("vector_cache_bytes", _halvings(cache // 16, 1)),
         ("threads", range(1 if work.on_gpu else budget.threads, 1, -1)),
-        ("keep_bytes", (keep * n // 64 for n in range(64, 0, -1))),
+        ("vector_cache_bytes", _halvings(cache // 4, cache // 16)),
+        ("keep_bytes", keeps()),
         ("vector_cache_bytes", _halvings(cache, cache // 4)),
         ("score_bytes", _halvings(_SCORE_BYTES, choices.score_bytes)),
     ]

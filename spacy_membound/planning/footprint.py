@@ -116,12 +116,15 @@ def _corpus_parts(work: Workload, choices: Choices) -> Iterator[Part]:
         n_bytes = train.n_tokens * EXAMPLE_BYTES_PER_TOKEN
         yield Part(f"list of {examples}, each with its Docs", n_bytes, RUNNING, remedy=adapt)
     elif work.listed and train.disk_bytes:
-        remedy = "Use python -m spacy membound train, which keeps no list."
+        remedy = "Use python -m spacy membound train, or training.max_epochs = -1: no list is kept."
         yield Part(f"list of {examples}", train.n_examples * _LISTED_BYTES, RUNNING, remedy=remedy)
     if train.disk_bytes:
         n_docs = batches_of(work, choices).largest // mean_length(train)
         name = f"a batch of {count(n_docs, 'example')}"
         yield Part(name, n_docs * _BATCHED_BYTES, RUNNING, remedy="Lower the batcher's size.")
+    # Between epochs, when no update is under way.
+    remedy = "Remove the reader's augmenter, or shorten the longest document."
+    yield Part("augmenting the longest document", train.reader_bytes, (INITIALIZE,), remedy=remedy)
     split = "Split it into smaller files in a folder."
     if isinstance(train, DocBinStats):
         n_bytes = train.largest_file_tokens * _DOCBIN_BYTES_PER_TOKEN

@@ -33,7 +33,7 @@ def make_plan(
     `listed` says whether the training loop keeps a list of the examples."""
     on_gpu = budget.max_gpu_memory is not None
     work = describe_workload(nlp, route or Route(nlp), train, dev, listed=listed, on_gpu=on_gpu)
-    return Plan.of(replace(work, prepare_peak=budget.guard.peaks.get("prepare", 0)), budget)
+    return Plan.of(work, budget)
 
 
 @dataclass(frozen=True)

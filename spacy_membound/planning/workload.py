@@ -42,7 +42,7 @@ class Workload:
     usual_floor: int
     floor: int
     # The process tree's measured peak while this run tokenised. Zero if all was in the cache.
-    prepare_peak: int = 0
+    prepare_peak: int
 
     @property
     def n_labels(self) -> int:
@@ -97,6 +97,7 @@ def describe_workload(
         on_gpu=on_gpu,
         usual_floor=usual_floor(),
         floor=rss() - held,
+        prepare_peak=max((stats.build_peak for stats in (train, dev) if stats), default=0),
     )
 
 
