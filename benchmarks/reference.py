@@ -1,10 +1,12 @@
-"""The reference workload at full size under 512 MiB: generate, prepare and train.
+"""The reference workload at full size under 256 MiB: generate, prepare and train.
 
 `spacy train` evaluates on the whole dev set twice: after its first step and after its last.
 
 The data is synthetic: 78,200 training and 26,067 dev documents of about 2,000 tokens, with a
 tail up to 50,000, 13 labels, and the vectors' own words beside ever-new ones. It takes about
 4 GB of disk with its store, and is reused if present. Each stage's output is kept beside it.
+
+With `--slice`, it instead times a few hundred such documents in 256 MiB and in 512, in turns.
 """
 
 import argparse
@@ -17,13 +19,17 @@ from spacy_membound.reporting.history import read_history
 from spacy_membound.reporting.log import LOG_NAME
 from spacy_membound.units import format_bytes, format_duration, parse_bytes
 
-from .commands import BUDGET, STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
+from .commands import STOCK_CONFIG, adapt_config, cold_cache, edit_config, spacy_command
 from .measure import measure, print_table, save_result, work_dir
+from .speed import TASKS, Case, average, run_case
 from .synthetic import write_corpus
 
+BUDGET, ROOMY_BUDGET = "256MiB", "512MiB"
 LENGTH = 2000
 N_DOCS = {"train": 78_200, "dev": 26_067}
 QUICK_N_DOCS = {"train": 200, "dev": 26}
+# Two rounds are one epoch, so the steps' mean length is the corpus's.
+SLICE = Case(LENGTH, 1, n_train=200, n_dev=100, steps=100, times_evaluation=True)
 
 
 def generate(work: Path, n_docs: dict[str, int], vectors: str) -> None:
@@ -42,25 +48,53 @@ def generate(work: Path, n_docs: dict[str, int], vectors: str) -> None:
             )
 
 
-def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
+def write_config(work: Path, vectors: str) -> Path:
     changes = {
         "paths.train": work / "train",
         "paths.dev": work / "dev",
         "paths.vectors": vectors,
         "components.tok2vec.model.embed.include_static_vectors": True,
-        "training.max_steps": steps,
-        "training.eval_frequency": steps,
     }
-    config = adapt_config(work, edit_config(STOCK_CONFIG, work / "stock.cfg", changes))
+    adapted = adapt_config(work, edit_config(STOCK_CONFIG, work / "stock.cfg", changes))
+    return edit_config(adapted, adapted, {"nlp.after_creation.max_memory": BUDGET})
+
+
+def compare_budgets(vectors: str, quick: bool) -> None:
+    case = SLICE._replace(n_train=13, n_dev=13, steps=3) if quick else SLICE
+    work = work_dir("reference-slice" + "-quick" * quick)
+    generate(work, {"train": case.n_train, "dev": case.n_dev}, vectors)
+    config = write_config(work, vectors)
+    measure(spacy_command("membound", "prepare", config), env=cold_cache(work / "cache")).check()
+    runs: dict[str, list] = {BUDGET: [], ROOMY_BUDGET: []}
+    for budget in [BUDGET, ROOMY_BUDGET, ROOMY_BUDGET, BUDGET][: 2 if quick else 4]:
+        print(f"{budget} ...", flush=True)
+        changes = {"nlp.after_creation.max_memory": budget}
+        runs[budget].append(run_case(case, config, changes, work, rounds=2))
+    means = {budget: average(own) for budget, own in runs.items()}
+    ratios = {task: means[BUDGET][task] / means[ROOMY_BUDGET][task] for task in TASKS}
+    rows = [
+        [budget, *(f"{run[task]:,.0f}" for task in TASKS), format_bytes(run["peak_bytes"])]
+        for budget, run in means.items()
+    ]
+    rows.append(["Ratio", *(f"{ratio:.2f}" for ratio in ratios.values()), ""])
+    print()
+    print_table(["Tokens a second", "Training", "Evaluation", "Peak memory"], rows)
+    if not quick:
+        save_result("reference_slice", {**case._asdict(), "budgets": means, "ratios": ratios})
+
+
+def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
+    config = write_config(work, vectors)
+    edit_config(config, config, {"training.max_steps": steps, "training.eval_frequency": steps})
     env = cold_cache(work / "cache")
-    bounded_pipes = {}
+    stages = {}
 
     def run(stage: str, *args: object) -> None:
         print(f"{stage} ...", flush=True)
         result = measure(spacy_command(*args), env=env)
         (work / f"{stage}.log").write_text(result.output, encoding="utf8")
         result.check()
-        bounded_pipes[stage] = {"peak_bytes": result.peak_bytes, "seconds": result.seconds}
+        stages[stage] = {"peak_bytes": result.peak_bytes, "seconds": result.seconds}
         print(f"  {format_bytes(result.peak_bytes)}, {format_duration(result.seconds)}", flush=True)
 
     run("prepare", "membound", "prepare", config)
@@ -68,7 +102,7 @@ def run_stages(work: Path, vectors: str, steps: int) -> dict[str, Any]:
     run("train", "train", config, "--output", work / "model")
     final = read_history(work / "model" / LOG_NAME).evaluations[-1]
     return {
-        "stages": bounded_pipes,
+        "stages": stages,
         "store_bytes": store_bytes,
         "steps": final["step"],
         "accuracy": final["scores"]["cats_accuracy"],
@@ -81,8 +115,12 @@ def main() -> None:
     parser.add_argument("--vectors", default="en_core_web_lg", help="a pipeline's name or path")
     parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--generate-only", action="store_true", help="write the data and stop")
+    parser.add_argument("--slice", action="store_true", help="compare the speed in two budgets")
     parser.add_argument("--quick", action="store_true", help="a smoke run; writes no result")
     args = parser.parse_args()
+    if args.slice:
+        compare_budgets(args.vectors, args.quick)
+        return
     n_docs, steps = (QUICK_N_DOCS, 5) if args.quick else (N_DOCS, args.steps)
     work = work_dir("reference-quick" if args.quick else "reference")
     generate(work, n_docs, args.vectors)
