@@ -46,7 +46,7 @@ class Case(NamedTuple):
 
     def write(self, work: Path) -> dict[str, Any]:
         """Write its corpora, and give the settings that train on them."""
-        train, dev = (work / f"{role}-{self.length}-{self.batch_size}.spacy" for role in TASKS)
+        train, dev = (work / f"{task}-{self.length}-{self.batch_size}.spacy" for task in TASKS)
         write_corpus(train, n_docs=self.n_train, length=self.length)
         write_corpus(dev, n_docs=self.n_dev, length=self.length, seed=1)
         batcher = {"@batchers": "spacy.batch_by_sequence.v1", "size": self.batch_size}

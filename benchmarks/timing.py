@@ -1,7 +1,6 @@
 """What speed.py loads into the training command with `--code`."""
 
 import json
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -49,7 +48,7 @@ def timing_logger(path: str, logger: Callable) -> Callable:
 
 
 class _Gpu:
-    """The current GPU, and the most that CuPy's and PyTorch's pools have been seen to hold on it."""
+    """The current GPU, and the most that CuPy's pool has been seen to hold on it."""
 
     def __init__(self) -> None:
         self.cupy = get_current_ops().xp
@@ -59,8 +58,7 @@ class _Gpu:
 
     def _watch(self) -> None:
         self.device.use()
-        pool, torch = self.cupy.get_default_memory_pool(), sys.modules.get("torch")
+        pool = self.cupy.get_default_memory_pool()
         while True:
-            of_torch = torch.cuda.max_memory_reserved() if torch else 0
-            self.peak = max(self.peak, pool.total_bytes() + of_torch)
+            self.peak = max(self.peak, pool.total_bytes())
             time.sleep(0.01)
