@@ -15,6 +15,7 @@ from thinc.api import Optimizer
 from ..compat.language import default_optimizer, is_rehearsing, with_components
 from ..corpus.examples import view_of
 from ..tokens.tokenizer import tokenize_long
+from ..compat.optional import require
 from .bounded_pipes import bounded_pipes
 from .evaluate import evaluate
 from .initialize import initialize
@@ -150,9 +151,11 @@ class BoundedLanguage(Language):
         super().replace_listeners(tok2vec_name, pipe_name, listeners)
         self.membound.forget()
 
-    def add_pipe(self, *args: Any, **options: Any) -> Any:
+    def add_pipe(self, factory_name: str, *args: Any, **options: Any) -> Any:
+        if factory_name == "transformer" and not self.has_factory(factory_name):
+            require("spacy_transformers", extra="transformers", purpose="A transformer component")
         self.membound.forget()
-        return super().add_pipe(*args, **options)
+        return super().add_pipe(factory_name, *args, **options)
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         guard = self.membound.budget.guard
