@@ -1,6 +1,5 @@
 """Initialisation: survey the corpus, plan, refuse what can't fit, then allocate."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain
 
-import numpy
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
@@ -20,6 +18,7 @@ from ..corpus.roles import check_components
 from ..corpus.view import View
 from ..errors import DataError
 from ..memory.release import release
+from ..planning.docbins import survey_docbins
 from ..scoring.calibration import Calibration
 from ..tokens.document import OneOf
 from .corpora import check_views, classifiers, is_exclusive, open_view
@@ -110,6 +109,11 @@ def _prepare(
     training = config["training"]
     frozen = training["frozen_components"]
     with runtime.budget.guard.watch("prepare"):
+        # spaCy's reader loads a whole file for its first example, so it is costed beforehand.
+        files, dev_files = survey_docbins(config, "train"), survey_docbins(config, "dev")
+        if files is not None:
+            with _all_enabled(nlp):
+                plan_training(runtime, files, dev_files, listed=listed).check()
         examples = iter(get_examples())
         first = next(examples, None)
         if first is None:
@@ -126,10 +130,12 @@ def _prepare(
             check_components(nlp, frozen)
             dev = open_view(nlp, "dev", optional=True)
     stats = train.stats() if train else example_stats(_validated(nlp, chain([first], examples)))
+    if files is not None and train is None and files.n_examples == stats.n_examples:
+        stats = replace(files, labels=stats.labels)
     with _all_enabled(nlp):
         check_views(nlp, train, dev)
         record_reading(nlp, train, frozen)
-        plan = plan_training(runtime, stats, None if dev is None else dev.stats(), listed=listed)
+        plan = plan_training(runtime, stats, dev.stats() if dev else dev_files, listed=listed)
         plan.check()
         for view, is_train in ((train, True), (dev, False)):
             if view is not None:
@@ -142,7 +148,7 @@ def _prepare(
     for name, textcat in () if resuming else classifiers(nlp):
         named = config["initialize"]["components"].get(name, {}).get("labels")
         labels = [*textcat.labels, *(named if isinstance(named, list) else stats.labels)]
-        fit_corpus(textcat.model, train or get_examples, tuple(dict.fromkeys(labels)))
+        fit_corpus(textcat.model, train or get_examples, len(set(labels)))
     used = used_labels(train) if train else stats.labels
     documents = ExampleBatch.of([first]).documents
     length = min(len(first), _SAMPLE_TOKENS)
@@ -167,29 +173,14 @@ def _all_enabled(nlp: Language) -> Iterator[None]:
             nlp.disable_pipe(name)
 
 
-def fit_corpus(model: Model, corpus: View | GetExamples, labels: tuple[str, ...]) -> None:
-    """Show the corpus to the layers that gather statistics from it."""
-    nodes = [node for node in model.walk() if "fit_corpus" in node.attrs]
-    if not nodes:
-        return
-    if isinstance(corpus, View):
-        documents = corpus.documents
-
-        def select(start: int, stop: int) -> ExampleBatch:
-            return ExampleBatch.stored(corpus, numpy.arange(start, stop))
-    else:
-        examples = ExampleBatch.of(list(corpus()))
-        documents = examples.documents
-
-        def select(start: int, stop: int) -> ExampleBatch:
-            return examples[start:stop]
-
-    for node in nodes:
-        if len(inspect.signature(node.attrs["fit_corpus"]).parameters) == 3:  # Going.
-            node.attrs["fit_corpus"](
-                node, [OneOf(documents, i) for i in range(len(documents))], len(labels)
-            )
-            continue
-        node.attrs["fit_corpus"](
-            node, documents, len(labels), lambda start, stop: select(start, stop).targets(labels)[0]
-        )
+def fit_corpus(
+    model: Model, corpus: View | GetExamples, n_labels: int, hook: str = "fit_corpus"
+) -> None:
+    """Show the corpus to the layers that gather statistics from it with `node.attrs[hook]`."""
+    for node in model.walk():
+        if hook in node.attrs:
+            source = corpus if isinstance(corpus, View) else ExampleBatch.of(corpus())
+            documents: Any = source.documents
+            if not hasattr(node.attrs["array_layer"], "attribute"):  # Going.
+                documents = [OneOf(documents, i) for i in range(len(documents))]
+            node.attrs[hook](node, documents, n_labels)

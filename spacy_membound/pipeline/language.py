@@ -13,9 +13,9 @@ from spacy.training import Example
 from thinc.api import Optimizer
 
 from ..compat.language import default_optimizer, is_rehearsing, with_components
+from ..compat.optional import require
 from ..corpus.examples import view_of
 from ..tokens.tokenizer import tokenize_long
-from ..compat.optional import require
 from .bounded_pipes import bounded_pipes
 from .evaluate import evaluate
 from .initialize import initialize
@@ -171,6 +171,7 @@ class BoundedLanguage(Language):
     ) -> Language:
         with self.membound.budget.guard.watch("load", background=False):
             read_pipeline(self, Path(path), list(exclude), dict(overrides or {}))
+        self.membound.encoded.clear()
         return self
 
     def _step(self, sgd: Any, exclude: Collection[str]) -> None:

@@ -76,7 +76,8 @@ def _score(runtime: Runtime, name: str, pieces: Documents) -> Scores:
     route = runtime.route
     engine = route.classifiers[name].engine
     if engine is not None and route.reads_store(name):
-        return to_numpy(engine.predict(pieces, runtime.plan.settings))
+        pooled = runtime.pooled(name, pieces)
+        return to_numpy(engine.predict(pieces, runtime.plan.settings, pooled=pooled))
     names = [
         other for other in _before(runtime, name) if not (engine and other in route.upstream(name))
     ]

@@ -13,12 +13,14 @@ from ..errors import BudgetError
 from ..memory.budget import Budget
 from ..memory.release import OUT_OF_MEMORY, release
 from ..messages import warn
-from ..optim.buffers import free_buffers
+from ..optim.buffers import Array, free_buffers
 from ..planning.plan import Plan, make_plan
 from ..planning.route import Route, signature
 from ..store.stats import CorpusStats
+from ..tokens.documents import Documents
 from ..units import format_bytes
 from .budget_block import callback_block
+from .frozen import EncodedCache
 
 T = TypeVar("T")
 
@@ -41,6 +43,8 @@ class Runtime:
         # The labels that training data has had and no classifier learns. Each is named once.
         self.unlearnt: set[Any] = set()
         self.checked_view: View | None = None
+        # By classifier. None once its transformer has been trained after all.
+        self.encoded: dict[str, EncodedCache | None] = {}
         self._route: Route | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -86,7 +90,23 @@ class Runtime:
     def forget(self) -> None:
         """Route and plan afresh: the pipeline has other components or layers now."""
         self._route = self.train_stats = None
+        self.encoded = {}
         vars(self).pop("plan", None)
+
+    def pooled(self, name: str, documents: Documents) -> Array | None:
+        """The encoder's part of a classifier, from the cache on disk. None unless the pipeline is
+        being trained, with a transformer among its `frozen_components`."""
+        if self.train_stats is None:
+            return None
+        if name not in self.encoded:
+            way = self.route.classifiers[name]
+            frozen = self.nlp.config.interpolate()["training"]["frozen_components"]
+            self.encoded[name] = None
+            is_frozen = way.encoder in frozen and way.encoder in self.route.transformers
+            if is_frozen and way.engine is not None and way.engine.pooling:
+                self.encoded[name] = EncodedCache(way.engine)
+        cache = self.encoded[name]
+        return cache and cache.pooled(documents, self.plan.settings)
 
     def release(self) -> None:
         """Give back all working memory: the engine's buffers, then the pools beneath them."""

@@ -38,6 +38,8 @@ def steppers(runtime: Runtime, names: Iterable[str]) -> None:
         pipe = route.pipes[name]
         if name in route.classifiers and Calibration.forget(pipe):
             say(f"{name} is training again, so its calibration and thresholds are dropped.")
+        if name in route.transformers:
+            runtime.encoded.update(dict.fromkeys(route.listeners(name)))
         if name in route.others or not hasattr(pipe, "__dict__"):
             continue
         if getattr(type(pipe), "finish_update", None) is TrainablePipe.finish_update:

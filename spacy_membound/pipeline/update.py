@@ -137,11 +137,14 @@ def _compute(
         annotators = training.annotators and [
             n for n in route.needed(name) if n in training.annotators
         ]
+        train_encoder, pooled = way.encoder is None or way.encoder in trained, None
         with ExitStack() as stack:
             if annotators or not route.reads_store(name):
                 if not batch.ordinary:
                     stack.enter_context(transient_words(runtime.nlp))
                 documents = DocDocuments(annotate(runtime, annotators, to_docs(runtime, documents)))
+            elif not train_encoder:
+                pooled = runtime.pooled(name, documents)
             encoder_loss = way.engine.backprop(
                 documents,
                 loss,
@@ -150,7 +153,8 @@ def _compute(
                 seed=seed,
                 keys=keys,
                 gradients=gradients,
-                train_encoder=way.encoder is None or way.encoder in trained,
+                train_encoder=train_encoder,
+                pooled=pooled,
             )
         losses[name] = loss.mean()
         if way.encoder in losses:

@@ -1,0 +1,114 @@
+"""A frozen transformer's pooled vectors, computed once for each document and kept on disk."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+from spacy.attrs import ORTH
+from thinc.util import to_numpy
+
+from ..compat.cache_folder import scratch_folder
+from ..engine.engine import Engine
+from ..engine.settings import Settings
+from ..errors import DataError
+from ..optim.buffers import Array
+from ..tokens.documents import Documents
+
+FOLDER = "encoded-v1"
+# Tokens that are hashed at once.
+_BLOCK = 1 << 16
+# Below SQLite's limit on a statement's parameters.
+_KEYS_PER_QUERY = 500
+_PROBE = "Dr. Müller's e-mail isn't 3,5/10; Ёж 東京都に住む。"
+
+
+class EncodedCache:
+    """One file for each encoder, known by its weights, wordpieces and spans. In it, a document
+    is known by its text and tokens, so that folds, windows and other corpora share it.
+    Any thread or process may use it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.path = scratch_folder() / FOLDER / f"{_encoder_key(engine)}.sqlite"
+
+    def pooled(self, documents: Documents, settings: Settings) -> Array:
+        """What `engine.pool` gives, which is called only for documents that are new."""
+        keys = list(_document_keys(documents))
+        found: dict[bytes, bytes] = {}
+        with self._database() as database:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                some = keys[start : start + _KEYS_PER_QUERY]
+                query = (
+                    f"SELECT key, vector FROM vectors WHERE key IN ({','.join('?' * len(some))})"
+                )
+                found.update(database.execute(query, some))
+        if new := {key: i for i, key in enumerate(keys) if key not in found}:
+            vectors = to_numpy(self.engine.pool(documents[list(new.values())], settings))
+            rows = [(key, vector.astype("<f4").tobytes()) for key, vector in zip(new, vectors)]
+            found.update(rows)
+            with self._database() as database:
+                database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+        flat = numpy.frombuffer(bytearray().join(map(found.__getitem__, keys)), "<f4")
+        return self.engine.model.ops.xp.asarray(flat.reshape(len(keys), -1))
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        """One transaction."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, vector BLOB)"
+                )
+                yield database
+        except sqlite3.Error as error:
+            raise DataError(
+                f"{self.path}, the cache of encoded documents, can't be used: {error}.",
+                "Check the free disk space. If there is enough, delete that file, and go on with "
+                "--resume: the documents are encoded again.",
+            ) from error
+
+
+def _encoder_key(engine: Engine) -> str:
+    encoder: Any = engine.encoder
+    module, tokenizer = encoder.model.transformer, encoder.model.tokenizer
+    # Where it was loaded from, and by which version, changes no vector.
+    config = {
+        name: value
+        for name, value in module.config.to_dict().items()
+        if name not in ("_name_or_path", "transformers_version")
+    }
+    facts = [
+        *(engine.pooling, encoder.rule, encoder.averages, sorted(config.items())),
+        *(
+            sorted(tokenizer.get_vocab().items()),
+            tokenizer.model_max_length,
+            tokenizer.encode(_PROBE),
+        ),
+    ]
+    hasher = hashlib.sha256(repr(facts).encode())
+    for weights in module.parameters():
+        hasher.update(weights.detach().float().cpu().contiguous().numpy().data)
+    return hasher.hexdigest()[:32]
+
+
+def _document_keys(documents: Documents) -> Iterator[bytes]:
+    for _, group in documents.groups(_BLOCK):
+        if len(group) == 1:
+            hasher, length = hashlib.sha256(), group.lengths.item()
+            for start in range(0, length, _BLOCK):
+                hasher.update(_written(group, [0], [start], [min(start + _BLOCK, length)]).data)
+            yield hasher.digest()[:16]
+        else:
+            for part in numpy.split(_written(group), group.lengths.cumsum()[:-1]):
+                yield hashlib.sha256(part.data).digest()[:16]
+
+
+def _written(documents: Documents, *ranges: list[int]) -> NDArray[numpy.uint64]:
+    """A number for each token, from its text and whether a space follows."""
+    batch = documents.read([ORTH], *ranges)
+    return (batch.array(ORTH) * numpy.uint64(2) + batch.spaces).astype("<u8")
