@@ -6,14 +6,30 @@ from typing import TYPE_CHECKING, Any
 from .errors import BudgetError, ConfigError, DataError, MemboundError
 
 if TYPE_CHECKING:
+    from .estimator.classifier import TextClassifier
     from .inference.classify import classify
+    from .inference.explain import explain
     from .inference.load import load_bounded
 
 __version__ = "0.1.0"
-__all__ = ["BudgetError", "ConfigError", "DataError", "MemboundError", "classify", "load_bounded"]
+__all__ = [
+    "BudgetError",
+    "ConfigError",
+    "DataError",
+    "MemboundError",
+    "TextClassifier",
+    "classify",
+    "explain",
+    "load_bounded",
+]
 
 # Imported on first use, since every `python -m spacy` command imports this package.
-_LAZY = {"classify": ".inference.classify", "load_bounded": ".inference.load"}
+_LAZY = {
+    "TextClassifier": ".estimator.classifier",
+    "classify": ".inference.classify",
+    "explain": ".inference.explain",
+    "load_bounded": ".inference.load",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,1 @@
+"""A classifier by scikit-learn's conventions."""
