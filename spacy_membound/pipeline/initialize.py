@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import chain
+from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc
@@ -132,7 +133,9 @@ def _prepare(
     stats = train.stats() if train else example_stats(_validated(nlp, chain([first], examples)))
     if files is not None and train is None and files.n_examples == stats.n_examples:
         stats = replace(files, labels=stats.labels)
+    fresh = [name for name, _ in classifiers(nlp)]
     with _all_enabled(nlp):
+        trained = [(name, pipe) for name, pipe in classifiers(nlp) if name not in frozen]
         check_views(nlp, train, dev)
         record_reading(nlp, train, frozen)
         plan = plan_training(runtime, stats, dev.stats() if dev else dev_files, listed=listed)
@@ -145,10 +148,11 @@ def _prepare(
         announce(runtime.route, plan, training)
     if train is not None and listed:
         warn_of_rare_evaluation(training, stats.n_examples)
-    for name, textcat in () if resuming else classifiers(nlp):
+    for name, textcat in [] if resuming else trained:
         named = config["initialize"]["components"].get(name, {}).get("labels")
         labels = [*textcat.labels, *(named if isinstance(named, list) else stats.labels)]
-        fit_corpus(textcat.model, train or get_examples, len(set(labels)))
+        hook = "fit_corpus" if name in fresh else "refit_corpus"
+        _fit(textcat.model, hook, train or get_examples, len(set(labels)))
     used = used_labels(train) if train else stats.labels
     documents = ExampleBatch.of([first]).documents
     length = min(len(first), _SAMPLE_TOKENS)
@@ -173,9 +177,7 @@ def _all_enabled(nlp: Language) -> Iterator[None]:
             nlp.disable_pipe(name)
 
 
-def fit_corpus(
-    model: Model, corpus: View | GetExamples, n_labels: int, hook: str = "fit_corpus"
-) -> None:
+def _fit(model: Model, hook: str, corpus: View | GetExamples, n_labels: int) -> None:
     """Show the corpus to the layers that gather statistics from it with `node.attrs[hook]`."""
     for node in model.walk():
         if hook in node.attrs:

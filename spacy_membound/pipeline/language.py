@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from thinc.api import Optimizer
 from ..compat.language import default_optimizer, is_rehearsing, with_components
 from ..compat.optional import require
 from ..corpus.examples import view_of
+from ..corpus.view import View
 from ..tokens.tokenizer import tokenize_long
 from .bounded_pipes import bounded_pipes
 from .evaluate import evaluate
@@ -129,13 +130,15 @@ class BoundedLanguage(Language):
         component_cfg: dict[str, dict[str, Any]] | None = None,
         **options: Any,
     ) -> dict[str, Any]:
-        examples = iter(examples)
-        first = next(examples, None)
-        examples = chain([] if first is None else [first], examples)
+        stored = isinstance(examples, View)
+        if not stored:
+            rest = iter(examples)
+            first = list(islice(rest, 1))
+            examples, stored = chain(first, rest), any(map(view_of, first))
         route = self.membound.route
         self.membound.release()
         with self.membound.budget.guard.watch("evaluate"):
-            if route.classifiers and (not route.others or (first is not None and view_of(first))):
+            if route.classifiers and (stored or not route.others):
                 scores = evaluate(self, examples, **options)
             else:
                 # Other components' scorers need every annotated Doc at once.

@@ -67,7 +67,7 @@ def score_docs(runtime: Runtime, name: str, docs: list[Doc], *, encoded: bool) -
     company = []
     if not any(len(doc) for doc in docs):
         # Stock gives an empty text zeros when it is alone, and the model's scores in company.
-        company = annotate(runtime, _before(runtime, name), [Doc(textcat.vocab, words=["."])])
+        company = annotate(runtime, run_before(runtime, name), [Doc(textcat.vocab, words=["."])])
     scores: Any = textcat.predict([*docs, *company])
     return to_numpy(scores[: len(docs)]).astype(numpy.float32, copy=False)
 
@@ -79,16 +79,21 @@ def _score(runtime: Runtime, name: str, pieces: Documents) -> Scores:
         pooled = runtime.pooled(name, pieces)
         return to_numpy(engine.predict(pieces, runtime.plan.settings, pooled=pooled))
     names = [
-        other for other in _before(runtime, name) if not (engine and other in route.upstream(name))
+        other
+        for other in run_before(runtime, name)
+        if not (engine and other in route.upstream(name))
     ]
     with transient_words(runtime.nlp):
         docs = annotate(runtime, names, to_docs(runtime, pieces))
         return score_docs(runtime, name, docs, encoded=engine is None)
 
 
-def _before(runtime: Runtime, name: str) -> list[str]:
+def run_before(runtime: Runtime, name: str) -> list[str]:
     """What must see a `Doc` before the classifier does."""
     route = runtime.route
     wanted = {*route.needed(name), *route.upstream(name)} - route.classifiers.keys()
     names = list(route.pipes)
     return [other for other in names[: names.index(name)] if other in wanted]
+
+
+_before = run_before

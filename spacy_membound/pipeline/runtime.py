@@ -21,6 +21,7 @@ from ..tokens.documents import Documents
 from ..units import format_bytes
 from .budget_block import callback_block
 from .frozen import EncodedCache
+from .transformer_spans import bound_transformers
 
 T = TypeVar("T")
 
@@ -81,6 +82,7 @@ class Runtime:
     def adopt(self, plan: Plan, train_stats: CorpusStats | None = None) -> Plan:
         self.plan = plan
         self.train_stats = train_stats or self.train_stats
+        bound_transformers(self.nlp, plan.settings)
         vocab = self.nlp.vocab
         vocab.cfg[PLANNED_TOKENS] = plan.batch_tokens  # type: ignore[attr-defined]
         if hasattr(vocab.vectors, "cache_bytes"):
