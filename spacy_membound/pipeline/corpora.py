@@ -7,7 +7,8 @@ from spacy.pipeline import TextCategorizer
 from spacy.util import registry
 from thinc.api import ConfigValidationError
 
-from ..corpus.checks import check_dev, check_labels
+from ..corpus.checks import check_conflicts, check_dev, check_labels
+from ..corpus.reader import Corpus
 from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
 from ..errors import invalid_config
@@ -23,16 +24,21 @@ def is_exclusive(textcat: TextCategorizer) -> bool:
     return not textcat.support_missing_values
 
 
-def open_view(nlp: Language, role: str, *, optional: bool = False) -> View | None:
+def open_corpus(nlp: Language, role: str, *, optional: bool = False) -> Corpus | None:
     """The config's "train" or "dev" corpus. None if another reader reads it, or if it is
     `optional` and has no path."""
     block = reader_block(nlp.config.interpolate(), role)
     if not block or (optional and not block.get("path")):
         return None
     try:
-        return registry.resolve({"corpus": block})["corpus"].view(nlp)
+        return registry.resolve({"corpus": block})["corpus"]
     except ConfigValidationError as error:
         raise invalid_config(error) from error
+
+
+def open_view(nlp: Language, role: str, *, optional: bool = False) -> View | None:
+    corpus = open_corpus(nlp, role, optional=optional)
+    return None if corpus is None else corpus.view(nlp)
 
 
 def check_views(nlp: Language, train: View | None, dev: View | None) -> None:
@@ -45,6 +51,7 @@ def check_views(nlp: Language, train: View | None, dev: View | None) -> None:
     for name, textcat in classifiers(nlp):
         if train is not None and name not in frozen:
             check_labels(train.store, train.docs, exclusive=is_exclusive(textcat), component=name)
+            check_conflicts(train.store, train.docs, exclusive=is_exclusive(textcat))
     if train is not None and dev is not None:
         check_dev(train.store, train.docs, dev.store, dev.docs)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sized
 
 from spacy.tokens import Doc
 
-from ..tokens.docs import DocDocuments
+from ..tokens.docs import DocDocuments, doc_bytes
 from ..tokens.documents import Documents
 from ..units import count
 from .runtime import Runtime
@@ -20,7 +20,7 @@ def to_docs(runtime: Runtime, documents: Documents) -> list[Doc]:
     n_tokens = int(documents.lengths.sum())
     names = ", ".join(f'"{name}"' for name in runtime.route.others)
     runtime.budget.guard.require(
-        200 * n_tokens,
+        doc_bytes(n_tokens),
         f"A Doc of {count(n_tokens, 'token')}",
         f"Or remove the components that need a Doc: {names}." if names else "",
     )

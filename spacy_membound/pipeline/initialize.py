@@ -15,14 +15,15 @@ from thinc.api import Model, Optimizer
 
 from ..compat.language import validate_cats
 from ..corpus.examples import ExampleBatch, view_of
-from ..corpus.roles import check_components
+from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
 from ..errors import DataError
 from ..memory.release import release
 from ..planning.docbins import survey_docbins
 from ..scoring.calibration import Calibration
+from ..store.stats import CorpusStats
 from ..tokens.document import OneOf
-from .corpora import check_views, classifiers, is_exclusive, open_view
+from .corpora import check_views, classifiers, is_exclusive, open_corpus, open_view
 from .labels import check_learnt, used_labels
 from .loading import attach_vectors
 from .notices import announce, warn_of_rare_evaluation
@@ -110,11 +111,16 @@ def _prepare(
     training = config["training"]
     frozen = training["frozen_components"]
     with runtime.budget.guard.watch("prepare"):
-        # spaCy's reader loads a whole file for its first example, so it is costed beforehand.
+        # spaCy's reader loads a whole file for its first example, and an augmenter runs over the
+        # whole corpus, so both are costed beforehand.
         files, dev_files = survey_docbins(config, "train"), survey_docbins(config, "dev")
-        if files is not None:
+        ahead: CorpusStats | None = files
+        if reader_block(config, "train").get("augmenter"):
+            corpus = open_corpus(nlp, "train", optional=True)
+            ahead = corpus and corpus.source_view(nlp).stats()
+        if ahead is not None:
             with _all_enabled(nlp):
-                plan_training(runtime, files, dev_files, listed=listed).check()
+                plan_training(runtime, ahead, dev_files, listed=listed).check()
         examples = iter(get_examples())
         first = next(examples, None)
         if first is None:
@@ -142,8 +148,8 @@ def _prepare(
         plan.check()
         for view, is_train in ((train, True), (dev, False)):
             if view is not None:
-                row = int(view.docs[view.store.lengths[view.docs].argmax()])
-                plan.check_length(view.stats().max_length, view.store.place(row), training=is_train)
+                longest = view.longest()
+                plan.check_length(len(longest), longest.place, training=is_train)
         runtime.adopt(plan, stats)
         announce(runtime.route, plan, training)
     if train is not None and listed:

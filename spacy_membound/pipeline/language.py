@@ -39,7 +39,7 @@ class BoundedLanguage(Language):
         return _new_bounded, (self.unbounded,), vars(self)
 
     def make_doc(self, text: str) -> Doc:
-        return tokenize_long(self, text) if len(text) > self.max_length else super().make_doc(text)
+        return tokenize_long(self, text)
 
     def __call__(self, text: str | Doc, **options: Any) -> Doc:  # type: ignore[override]
         return self._with_bounded_pipes()(text, **options)
@@ -139,7 +139,7 @@ class BoundedLanguage(Language):
         self.membound.release()
         with self.membound.budget.guard.watch("evaluate"):
             if route.classifiers and (stored or not route.others):
-                scores = evaluate(self, examples, **options)
+                scores = evaluate(self.membound, examples, **options)
             else:
                 # Other components' scorers need every annotated Doc at once.
                 scores = super().evaluate(

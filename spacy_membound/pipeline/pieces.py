@@ -50,7 +50,7 @@ def score_pieces(runtime: Runtime, name: str, documents: Documents, long_docs: L
 
     def attempt() -> Scores:
         groups = long_docs.split(documents).groups(runtime.plan.predict_tokens, chunk_docs(runtime))
-        scores = numpy.concatenate([_score(runtime, name, pieces) for _, pieces in groups])
+        scores = (_score(runtime, name, pieces) for _, pieces in groups)
         return long_docs.combine(scores, counts, exclusive=is_exclusive(textcat))
 
     return runtime.retry(attempt, "predicting")
