@@ -3,9 +3,16 @@ from dataclasses import replace
 import numpy
 import pytest
 import spacy
+from spacy.language import Language
+from spacy.pipeline import TextCategorizer
+from spacy.training.initialize import init_nlp
+from thinc.api import Model
 
 from spacy_membound import BudgetError
+from spacy_membound.config.init_config import build_config
 from spacy_membound.corpus.reader import create_corpus
+from spacy_membound.errors import DivergedError
+from spacy_membound.pipeline import stepping
 from spacy_membound.tokens.docs import DocDocuments
 from tests.helpers import make_records, parameters, write_docbin
 
@@ -131,3 +138,67 @@ def test_memory_that_never_comes_is_a_clear_error(data, monkeypatch):
     fail_at(monkeypatch, DocDocuments, "read_ranges", calls=range(10_000))
     with pytest.raises(BudgetError, match="even in the smallest pieces"):
         ours.update(stock_examples(ours, data))
+
+
+def test_the_optimizer_steps_on_the_threads_that_a_retry_has_left(data, monkeypatch):
+    ours, _ = make_twins(data)
+    plan = ours.membound.plan
+    ours.membound.adopt(replace(plan, settings=replace(plan.settings, threads=2)))
+    threads = []
+    monkeypatch.setattr(
+        stepping, "finish_update", lambda *_, **given: threads.append(given["threads"])
+    )
+    examples = stock_examples(ours, data)
+    ours.update(examples)
+    fail_at(monkeypatch, DocDocuments, "read_ranges", calls={1, 2})
+    ours.update(examples)
+    assert threads == [2, 2, 1, 1]
+
+
+class CountingTextcat(TextCategorizer):
+    steps = 0
+
+    def finish_update(self, sgd):
+        self.steps += 1
+        super().finish_update(sgd)
+
+
+@Language.factory("tests_counting", default_config={"scorer": None}, assigns=["doc.cats"])
+def make_counting(nlp, name: str, model: Model, threshold: float, scorer):
+    return CountingTextcat(nlp.vocab, model, name, threshold=threshold)
+
+
+def test_a_component_keeps_its_own_finish_update(data):
+    ours, _ = make_twins(data, **{"components.textcat.factory": "tests_counting"})
+    before = parameters(ours)
+    ours.update(stock_examples(ours, data))
+    assert ours.get_pipe("textcat").steps == 1
+    assert all((array != before[key]).any() for key, array in parameters(ours).items())
+
+
+@PATHS
+def test_a_loss_that_is_not_finite_stops_before_the_step(data, path):
+    ours, _ = make_twins(data, **path)
+    node, name = weights(ours)[-1]
+    node.get_param(name)[...] = numpy.nan
+    before = parameters(ours)
+    with pytest.raises(DivergedError, match="learn_rate"):
+        ours.update(stock_examples(ours, data))
+    numpy.testing.assert_equal(parameters(ours), before)
+
+
+@pytest.mark.parametrize("preset", ["linear", "cnn"])
+def test_rehearsal_pulls_a_preset_back_to_its_earlier_scores(data, preset):
+    config = build_config(preset)
+    config["paths"].update(train=str(data), dev=str(data))
+    nlp = init_nlp(config)
+    examples = stock_examples(nlp, data)
+
+    def distance_from_start():
+        return abs(numpy.array([list(nlp(eg.text).cats.values()) for eg in examples]) - 1 / 3).sum()
+
+    optimizer = nlp.resume_training()
+    nlp.update(examples, sgd=optimizer)
+    trained = distance_from_start()
+    assert nlp.rehearse(examples, sgd=optimizer)["textcat"] > 0
+    assert distance_from_start() < trained
