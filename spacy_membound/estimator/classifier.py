@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..compat.cache_folder import scratch_folder
 from ..config.init_config import build_config
+from ..config.packages import check_packages
 from ..errors import ConfigError, MemboundError
 from ..inference.classify import score_texts
 from ..inference.evaluate_file import evaluate_file
@@ -191,6 +192,7 @@ class TextClassifier:
             frozen=self.frozen,
             **reading,
         )
+        check_packages(config)
         config["paths"]["train"] = str(data).replace("$", "$$")
         config["system"]["seed"] = int(self.random_state or 0)
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()

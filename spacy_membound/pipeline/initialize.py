@@ -11,6 +11,7 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
+from spacy.util import registry
 from thinc.api import Model, Optimizer
 
 from ..compat.language import validate_cats
@@ -156,9 +157,9 @@ def _prepare(
         warn_of_rare_evaluation(training, stats.n_examples)
     for name, textcat in [] if resuming else trained:
         named = config["initialize"]["components"].get(name, {}).get("labels")
-        labels = [*textcat.labels, *(named if isinstance(named, list) else stats.labels)]
+        labels = [*textcat.labels, *(_named_labels(named) or stats.labels if name in fresh else ())]
         hook = "fit_corpus" if name in fresh else "refit_corpus"
-        _fit(textcat.model, hook, train or get_examples, len(set(labels)))
+        _fit(textcat.model, hook, train or get_examples, tuple(dict.fromkeys(labels)))
     used = used_labels(train) if train else stats.labels
     documents = ExampleBatch.of([first]).documents
     length = min(len(first), _SAMPLE_TOKENS)
@@ -183,12 +184,28 @@ def _all_enabled(nlp: Language) -> Iterator[None]:
             nlp.disable_pipe(name)
 
 
-def _fit(model: Model, hook: str, corpus: View | GetExamples, n_labels: int) -> None:
+def _named_labels(setting: Any) -> Sequence[str] | None:
+    """The labels that a component's [initialize] block lists, or reads from a file."""
+    return registry.resolve({"labels": setting})["labels"] if isinstance(setting, dict) else setting
+
+
+def _fit(model: Model, hook: str, corpus: View | GetExamples, labels: tuple[str, ...]) -> None:
     """Show the corpus to the layers that gather statistics from it with `node.attrs[hook]`."""
-    for node in model.walk():
-        if hook in node.attrs:
-            source = corpus if isinstance(corpus, View) else ExampleBatch.of(corpus())
-            documents: Any = source.documents
-            if not hasattr(node.attrs["array_layer"], "attribute"):  # Going.
-                documents = [OneOf(documents, i) for i in range(len(documents))]
-            node.attrs[hook](node, documents, n_labels)
+    nodes = [node for node in model.walk() if hook in node.attrs]
+    if not nodes:
+        return
+    source = corpus if isinstance(corpus, View) else ExampleBatch.of(corpus())
+
+    def get_targets(start: int, stop: int) -> Any:
+        if isinstance(source, View):
+            return ExampleBatch.stored(source, range(start, stop)).targets(labels)[0]
+        return source[start:stop].targets(labels)[0]
+
+    documents = source.documents
+    for node in nodes:
+        if not hasattr(node.attrs["array_layer"], "attribute"):  # Going.
+            node.attrs[hook](
+                node, [OneOf(documents, i) for i in range(len(documents))], len(labels)
+            )
+            continue
+        node.attrs[hook](node, documents, len(labels), get_targets)

@@ -158,7 +158,9 @@ class BoundedLanguage(Language):
         if factory_name == "transformer" and not self.has_factory(factory_name):
             require("spacy_transformers", extra="transformers", purpose="A transformer component")
         self.membound.forget()
-        return super().add_pipe(factory_name, *args, **options)
+        pipe = super().add_pipe(factory_name, *args, **options)
+        protect_listeners(self.membound)
+        return pipe
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         guard = self.membound.budget.guard

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 
 from ..errors import ConfigError
@@ -25,16 +26,14 @@ class ListenerPredict:
 
     def __call__(self, docs: Iterable[Doc]) -> Any:
         docs, textcat = list(docs), self.textcat
-        if all(doc.tensor.size or not len(doc) for doc in docs):
+        listens = any(isinstance(node, Tok2VecListener) for node in textcat.model.walk())
+        if not listens or all(doc.tensor.size or not len(doc) for doc in docs):
             return type(textcat).predict(textcat, docs)
         if (runtime := self.runtime) is not None:
             for name, way in runtime.route.classifiers.items():
                 if runtime.route.pipes[name] is textcat and way.engine is not None:
-                    return textcat.model.ops.asarray(
-                        score_documents(runtime, name, DocDocuments(docs))
-                    )
-        if not any(hasattr(node, "upstream_name") for node in textcat.model.walk()):
-            return type(textcat).predict(textcat, docs)
+                    scores = score_documents(runtime, name, DocDocuments(docs))
+                    return textcat.model.ops.asarray(scores)
         raise ConfigError(
             f'"{textcat.name}" listens to an encoder, but the Doc has no tensor.',
             "Take the scores from nlp(text).cats, or run the encoder on the Doc first.",
@@ -42,13 +41,12 @@ class ListenerPredict:
 
 
 def protect_listeners(runtime: Runtime) -> None:
-    """Call before the pipeline makes `Doc`s for a user."""
-    route = runtime.route
-    for name in route.classifiers:
-        textcat = route.pipes[name]
-        if type(textcat) in STOCK_CLASSIFIERS and set(route.upstream(name)) - set(
-            route.transformers
-        ):
-            predict = vars(textcat).setdefault("predict", ListenerPredict(textcat))
-            if isinstance(predict, ListenerPredict):
-                predict.runtime = runtime
+    """Call when the pipeline has a new component, and before it makes `Doc`s for a user."""
+    textcat: Any
+    for _, textcat in runtime.nlp.components:
+        if type(textcat) not in STOCK_CLASSIFIERS:
+            continue
+        if "predict" not in vars(textcat):
+            vars(textcat)["predict"] = ListenerPredict(textcat)
+        if isinstance(textcat.predict, ListenerPredict):
+            textcat.predict.runtime = runtime

@@ -11,6 +11,7 @@ from thinc.api import Model
 from spacy_membound import BudgetError
 from spacy_membound.config.init_config import build_config
 from spacy_membound.corpus.reader import create_corpus
+from spacy_membound.engine.attention import AttentionPool
 from spacy_membound.errors import DivergedError
 from spacy_membound.pipeline import stepping
 from spacy_membound.tokens.docs import DocDocuments
@@ -126,9 +127,10 @@ def test_the_general_path_counts_nothing_twice_after_a_failure(data, monkeypatch
 
 def test_evaluation_recovers_from_failed_allocations(data, monkeypatch):
     ours, _ = make_twins(data)
+    use_small_pieces(ours)
     examples = stock_examples(ours, data)
     expected = ours.evaluate(examples)
-    calls = fail_at(monkeypatch, DocDocuments, "read_ranges", calls={3, 9})
+    calls = fail_at(monkeypatch, AttentionPool, "partial", calls={3, 9})
     assert {**ours.evaluate(examples), "speed": 0} == {**expected, "speed": 0}
     assert len(calls) > 9
 
