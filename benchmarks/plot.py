@@ -14,8 +14,9 @@ from matplotlib.ticker import EngFormatter
 from spacy_membound.units import GiB, MiB, format_bytes
 
 from .measure import RESULTS, ROOT
+from .memory import SYSTEMS
 
-COLOURS = {"stock": "#c2410c", "ours": "#1d4ed8", "neutral": "#555555"}
+COLOURS = {"stock": "#c2410c", "streamed": "#a16207", "ours": "#1d4ed8", "neutral": "#555555"}
 MEASURED: dict[str, Any] = {"marker": "o", "markersize": 5}
 EXTRAPOLATED: dict[str, Any] = {**MEASURED, "linestyle": "--", "markerfacecolor": "white"}
 REFERENCE: dict[str, Any] = {"marker": "D", "markersize": 6, "linestyle": "none"}
@@ -23,8 +24,8 @@ Y_TICKS = {128 * MiB: "128 MiB", 512 * MiB: "512 MiB"} | {n * GiB: f"{n} GiB" fo
 
 
 def draw_panel(axes: Axes, points: list[dict[str, Any]], reach: int, budget: int) -> None:
-    """Draw both systems, and carry stock's last two points on linearly to `reach` tokens."""
-    lines = {s: [(p["tokens"], p[s]) for p in points if p[s]] for s in ("stock", "ours")}
+    """Draw each system, and carry stock's last two points on linearly to `reach` tokens."""
+    lines = {s: [(p["tokens"], p[s]) for p in points if p[s]] for s in SYSTEMS}
     (x0, y0), (x1, y1) = lines["stock"][-2:]
     if reach > x1:
         xs = [x1 * (reach / x1) ** (i / 10) for i in range(11)]
@@ -65,6 +66,7 @@ def draw(memory: dict[str, Any], reference: dict[str, Any] | None) -> Figure:
     keys: list[tuple[str, str, dict[str, Any]]] = [
         ("Stock spaCy, measured", "stock", MEASURED),
         ("Stock spaCy, extrapolated", "stock", EXTRAPOLATED),
+        ("Stock spaCy, streaming shards", "streamed", MEASURED),
         ("spacy-membound, measured", "ours", MEASURED),
     ]
     if reference:
