@@ -7,6 +7,7 @@ Run it on an otherwise idle machine.
 
 import argparse
 import json
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -120,7 +121,7 @@ def gil_share(case: Case, base: Path, changes: Mapping[str, Any], work: Path) ->
     samples = sum(
         int(line.rpartition(" ")[2])
         for line in stacks.read_text().splitlines()
-        if ";train_while_improving (" in line and ";evaluate (" not in line
+        if re.search(r"train_while_improving .*[;.](finish_)?update \(", line)
     )
     return samples / (GIL_SAMPLES_PER_SECOND * run["training_seconds"])
 
