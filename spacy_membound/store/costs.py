@@ -20,7 +20,8 @@ BUILD_BYTES = 62 * MiB
 # The part of that which can't shrink, and the least share of the rest that is of use.
 _FIXED_BYTES = 14 * MiB
 _LEAST_SHARE = 1 / 8
-# What a source's byte adds until the caches are full, if most of its words are new.
+# What any source takes, and what each byte adds until the caches are full, if its words are new.
+_START_BYTES = 6 * MiB
 _PER_SOURCE_BYTE = 120
 # Two Docs, and the lists and alignments through which spaCy's own augmenters make two more.
 _AUGMENTING_PER_TOKEN = 1500
@@ -41,16 +42,14 @@ def count_workers(budget: Budget) -> int:
 def tokenizer_share(budget: Budget, source: str, n_bytes: int) -> float:
     """How much of its usual caches the tokenizer has room for, on a source of `n_bytes` (0 if
     that is unknown). Raises if the least is too much."""
-    guard, elastic = budget.guard, BUILD_BYTES - _FIXED_BYTES
-    usual = min(_PER_SOURCE_BYTE * n_bytes or BUILD_BYTES, BUILD_BYTES)
-    if guard.room() < usual:
+    guard = budget.guard
+    usual = min(_START_BYTES + (_PER_SOURCE_BYTE * n_bytes or BUILD_BYTES), BUILD_BYTES)
+    if guard.room() < BUILD_BYTES:
         release()
     room = guard.room()
-    share = (room - _FIXED_BYTES) / elastic
-    if room >= usual or usual < MiB:
-        return 1.0
-    if share >= _LEAST_SHARE:
-        return share
+    share = (room - _FIXED_BYTES) / (BUILD_BYTES - _FIXED_BYTES)
+    if share >= _LEAST_SHARE or room >= usual:
+        return min(max(share, _LEAST_SHARE), 1.0)
     used = guard.limit - room
     # Naming the least that would do here leaves no room for the training that follows.
     raise BudgetError(

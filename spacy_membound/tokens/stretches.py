@@ -49,14 +49,14 @@ def _long_stretches(text: str) -> Iterator[tuple[int, int]]:
 
 def _has_many_affixes(text: str, start: int, stop: int, rules: Rules) -> bool:
     prefix, suffix = rules.matchers["prefix_search"], rules.matchers["suffix_search"]
-    for _ in range(MAX_MARKS + 1):
+    n_affixes = 0
+    while n_affixes <= MAX_MARKS and stop - start > _AFFIX_CHARS:
         if prefix and (found := prefix(text[start : start + _AFFIX_CHARS])) and found[0]:
             start += len(found[0])
         elif suffix and (found := suffix(text[stop - _AFFIX_CHARS : stop])) and found[0]:
-            # A row of dots, say, is one suffix however long it is.
-            if len(found[0]) == _AFFIX_CHARS:
-                return False
             stop -= len(found[0])
         else:
-            return False
-    return True
+            break
+        # A row of dots, say, is one affix however long it is.
+        n_affixes += len(found[0]) < _AFFIX_CHARS
+    return n_affixes > MAX_MARKS

@@ -3,7 +3,9 @@ import json
 import pytest
 import spacy
 
-from spacy_membound.corpus.checks import check_dev, check_labels, count_duplicates
+from spacy_membound.corpus.checks import check_conflicts, check_dev, check_labels
+from spacy_membound.corpus.duplicates import count_duplicates, find_conflicts
+from spacy_membound.corpus.reader import create_corpus
 from spacy_membound.errors import DataError
 from spacy_membound.store.cache import open_store
 from tests.helpers import make_records, run_spacy, small_config, write_jsonl
@@ -75,3 +77,59 @@ def test_prepare_reports_the_corpora_and_writes_a_manifest(tmp_path):
     assert (manifest["train"]["n_empty"], manifest["dev"]["n_docs"]) == (1, 9)
     assert manifest["duplicates"] == 3
     assert f"{n_tokens:,}" in result.stdout and "also in training: 3" in result.stdout
+
+
+def test_identical_texts_with_different_labels_are_reported(tmp_path, capsys):
+    rows = [("x", "a"), ("y", "a"), ("z", "b"), ("y", "a"), (" z\n", "a"), ("x", "b"), ("x", "c")]
+    records = [{"text": text, "label": label} for text, label in rows]
+    store = open_store(write_jsonl(tmp_path / "a.jsonl", records), NLP)
+    assert find_conflicts(store, exclusive=True).tolist() == [[0, 5], [2, 4]]
+    check_conflicts(store, [0, 1, 2, 3], exclusive=True)
+    assert not capsys.readouterr().err
+    check_conflicts(store, None, exclusive=True)
+    assert (
+        "line 1 has the same text as line 6, but other labels. 2 texts" in capsys.readouterr().err
+    )
+
+
+def test_a_copy_that_leaves_a_label_unknown_is_no_conflict(tmp_path):
+    store = make_store(tmp_path / "a.jsonl", "cats", [{"a": 1}, {"b": 1}, {"a": 0, "b": 1}])
+    assert not len(find_conflicts(store, [0, 1], exclusive=False))
+    assert find_conflicts(store, exclusive=False).tolist() == [[0, 2]]
+
+
+def test_the_remedy_for_prodigys_repeated_texts_works(tmp_path, capsys):
+    records = [
+        {"text": f"text {i}", "label": label, "answer": ("accept", "reject")[(i + k) % 2]}
+        | {"_input_hash": i, "_task_hash": 3 * i + k}
+        for i in range(30)
+        for k, label in enumerate("abc")
+    ]
+    path = write_jsonl(tmp_path / "passes.jsonl", records)
+
+    def warnings(**options):
+        train, dev = (
+            create_corpus(path, holdout=0.2, split=split, **options).view(NLP)
+            for split in ("train", "dev")
+        )
+        check_dev(train.store, train.docs, dev.store, dev.docs)
+        return capsys.readouterr().err
+
+    assert 'group_field = "_input_hash"' in warnings()
+    assert "flatters" not in warnings(group_field="_input_hash")
+
+
+@pytest.mark.parametrize(
+    "lang, text, warned",
+    [
+        ("en", "这家餐厅的菜很好吃， 服务也不错。", True),
+        ("en", "ร้านนี้อาหารอร่อยมากและบริการดีเยี่ยม", True),
+        ("zh", "这家餐厅的菜很好吃， 服务也不错。", False),
+        ("en", f"See https://a.org/{'b' * 40} for " + "the rest of the story, " * 9, False),
+        ("ru", "Достопримечательности Екатеринбурга впечатляют", False),
+    ],
+)
+def test_tokens_too_long_to_be_words_are_warned_of(tmp_path, capsys, lang, text, warned):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": text, "label": "a"}])
+    create_corpus(path).view(NLP if lang == "en" else spacy.blank(lang))
+    assert ("too long to be words" in capsys.readouterr().err) == warned
