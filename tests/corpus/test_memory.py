@@ -25,8 +25,7 @@ def run(tmp_path, mib, reader=(), *, max_epochs=-1):
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
     argv = [sys.executable, "-m", "spacy", "train", "config.cfg"]
     result = measure(argv, cwd=tmp_path, env={"SPACY_MEMBOUND_CACHE": str(tmp_path / "cache")})
-    print(mib, result.peak_bytes / MiB, result.output)
-    assert result.peak_bytes < mib * MiB
+    assert result.peak_bytes < mib * MiB, result.output
     return result
 
 
