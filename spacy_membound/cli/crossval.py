@@ -7,6 +7,7 @@ import typer
 from wasabi import table
 
 from ..messages import say
+from ..units import count
 from .options import Code, ConfigPath, GpuId, read_config, set_up
 from .worker_options import Address, Workers, request_workers
 
@@ -39,13 +40,13 @@ def crossval(
 ) -> None:
     """Cross-validate on the training corpus, testing every document exactly once."""
     from ..crossval.run import cross_validate
-    from ..crossval.study import PREDICTIONS, SCORES
+    from ..crossval.study import LABEL_ERRORS, PREDICTIONS, SCORES
     from ..training.interrupts import Interrupted
 
     set_up(code, gpu_id)
     try:
         scores = cross_validate(
-            read_config(config_path, context.args),
+            read_config(config_path, context),
             output,
             n_folds=folds,
             dev_share=dev_share,
@@ -60,6 +61,8 @@ def crossval(
         raise typer.Exit(128 + stop.signal_number) from None
     _show(scores)
     say(f"Wrote {output / SCORES} and {output / PREDICTIONS}.")
+    doubted = count(scores["n_doubted"], "wrongly predicted document")
+    say(f"{output / LABEL_ERRORS} has {doubted}, the likeliest label errors first.")
 
 
 def _show(scores: dict[str, Any]) -> None:

@@ -15,8 +15,8 @@ def report(
         Path | None, typer.Option("--output", "-o", help="The page to write [DIR/report.html]")
     ] = None,
 ) -> None:
-    """Write one HTML page about a run: memory against the budget, speed, loss and scores."""
-    from ..atomic import replace_file, writing
+    """Write one HTML page about a run: the classifier's scores and mistakes, memory and speed."""
+    from ..atomic import write_text
     from ..reporting.history import read_history
     from ..reporting.log import LOG_NAME
     from ..reporting.report import render_report
@@ -29,6 +29,5 @@ def report(
         )
     page = render_report(read_history(log), log.resolve().parent.name)
     output = output or log.with_name("report.html")
-    with writing(output), replace_file(output) as draft:
-        draft.write_text(page, encoding="utf8", errors="replace")
+    write_text(output, page)
     say(f"Wrote {output}.")

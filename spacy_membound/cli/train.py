@@ -1,21 +1,24 @@
 """`membound train`"""
 
 import logging
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
+from thinc.api import Config
 
-from ..messages import say, warn
-from .options import Code, ConfigPath, GpuId, read_config, set_up
+from ..errors import ConfigError
+from ..messages import say
+from .options import Code, GpuId, overrides, read_config, set_up
 from .worker_options import Address, Workers, request_workers
 
 
 def train(
     context: typer.Context,
-    config_path: ConfigPath,
+    config_path: Annotated[
+        Path | None,
+        typer.Argument(metavar="CONFIG", help="The training config. With --from, the model's own"),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "--output-path", "-o", help="Folder for models and checkpoints"),
@@ -25,6 +28,16 @@ def train(
     ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Start over, even with --resume")
+    ] = False,
+    base: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Go on from a trained pipeline, on new data"),
+    ] = None,
+    no_dev: Annotated[
+        bool, typer.Option("--no-dev", help="Hold nothing out and read no dev data: a last fit")
+    ] = False,
+    no_tune: Annotated[
+        bool, typer.Option("--no-tune", help="Don't calibrate a preset's best model on dev data")
     ] = False,
     checkpoint_seconds: Annotated[
         float, typer.Option(min=0, help="The longest time between two checkpoints")
@@ -38,37 +51,54 @@ def train(
     gpu_id: GpuId = -1,
 ) -> None:
     """Train like `spacy train`, with checkpoints, exact resume and a final evaluation."""
-    from ..store.cache import cache_root
+    from ..memory.guard import OverBudget
     from ..training import run
+    from ..training.checkpoint.folder import RunFolder
+    from ..training.checkpoint.identity import without_dev
     from ..training.interrupts import Interrupted
     from ..training.session import TrainerFactory, local_trainer
 
     if verbose:
         logging.getLogger("spacy").setLevel(logging.DEBUG)
     set_up(code, gpu_id)
-    config = read_config(config_path, context.args)
+    config = _read_config(context, config_path, base)
+    config = without_dev(config) if no_dev else config
     trainer: TrainerFactory = local_trainer
     if request := request_workers(workers, address, code):
         from ..distributed.train import on_workers
 
         trainer = on_workers(config, request)
-    with ExitStack() as stack:
-        if output is None:
-            warn("There is no --output folder, so nothing of this run will be kept.")
-            cache_root().mkdir(parents=True, exist_ok=True)
-        folder = output or Path(stack.enter_context(TemporaryDirectory(dir=cache_root())))
-        try:
-            result = run.train(
-                config,
-                folder,
-                resume=resume,
-                overwrite=overwrite,
-                checkpoint_seconds=checkpoint_seconds,
-                trainer=trainer,
-            )
-        except Interrupted as stop:
-            if output is not None:
-                say(f"Stopped, with a checkpoint in {output}. Go on with --resume.")
-            raise typer.Exit(128 + stop.signal_number) from None
-    saved = "" if output is None else f" It is in {output / 'model-best'}."
-    say(f"The best model scored {result.best_score:.4f}, at step {result.best_step:,}.{saved}")
+    try:
+        run.train(
+            config,
+            output,
+            resume=resume,
+            overwrite=overwrite,
+            base=base,
+            tune=not no_tune,
+            checkpoint_seconds=checkpoint_seconds,
+            trainer=trainer,
+        )
+    except (Interrupted, OverBudget) as stop:
+        if output is not None and RunFolder(output).steps():
+            say(f"Stopped, with a checkpoint in {output}. Go on with --resume.")
+        if isinstance(stop, OverBudget):
+            raise
+        raise typer.Exit(128 + stop.signal_number) from None
+
+
+def _read_config(context: typer.Context, path: Path | None, base: str | None) -> Config:
+    from ..training.base_model import updating_config
+    from ..vectors.access import find_pipeline
+
+    if str(path).startswith("--"):
+        # With no config, the first dotted override is taken for one.
+        context.args.insert(0, str(context.params["config_path"]))
+        path = None
+    if base is not None:
+        folder = find_pipeline(base)
+        return updating_config(read_config(path or folder / "config.cfg", context), folder)
+    if path is None:
+        overrides(context)
+        raise ConfigError("train needs a config.", "Name it first, or give --from MODEL.")
+    return read_config(path, context)

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spacy.training import Example
 from spacy.util import registry
 from thinc.api import Config
 
-from ..atomic import replace_file, writing
+from ..atomic import replace_file, write_text, writing
+from ..corpus.examples import ExampleBatch
 from ..distributed.worker_env import with_budget
 from ..inference.load import load_bounded
 from ..memory.release import release
 from ..pipeline.corpora import classifiers
 from ..pipeline.evaluate import score
-from ..pipeline.state import state_of
 from ..scoring.labelling import Labeller
+from ..store.store import Store
 from ..training.run import train
 
 IDENTITY = "identity.txt"
@@ -59,11 +59,10 @@ class Fold:
         trained = train(config, self.folder, resume=True)
         gc.collect()
         release()
+        result = {"fold": self.number, "best_step": trained.best_step}
         with writing(self.folder):
-            result = {"fold": self.number, "best_step": trained.best_step}
             result |= self._test(max_memory)
-            with replace_file(self.folder / "scores.json") as draft:
-                draft.write_text(json.dumps(result, indent=2, default=float) + "\n")
+        write_text(self.folder / "scores.json", json.dumps(result, indent=2, default=float) + "\n")
 
     def _reader(self, role: str) -> dict[str, Any]:
         block = {**self.config["corpora"]["train"], "subset": str(self.subset(role))}
@@ -78,17 +77,18 @@ class Fold:
 
         with replace_file(self.predictions) as draft, draft.open("w", encoding="ascii") as file:
 
-            def score_chunks(chunks: Iterable[list[Example]]) -> Iterator[Any]:
+            def score_chunks(chunks: Iterable[ExampleBatch]) -> Iterator[Any]:
                 for chunk in chunks:
-                    scores = score(nlp, chunk)
-                    for example, row in zip(chunk, labeller.rows(scores[name])):
-                        file.write(json.dumps(self._describe(example) | row) + "\n")
+                    chunk = ExampleBatch.of(chunk)  # GOING
+                    scores = score(nlp.membound, chunk)
+                    for document, row in zip(chunk.rows.tolist(), labeller.rows(scores[name])):
+                        file.write(json.dumps(self._describe(view.store, document) | row) + "\n")
                     yield chunk, scores
 
-            nlp.evaluate(view, score_chunks=score_chunks)  # type: ignore[call-arg]
-        return {"n_docs": len(view.docs), **state_of(nlp).evaluation}
+            nlp.evaluate(view, score_chunks=score_chunks)
+        return {"n_docs": len(view.docs), **nlp.membound.evaluation}
 
-    def _describe(self, handle: Any) -> dict[str, Any]:
-        given = handle.view.store.doc_id(handle.row)
-        gold = [label for label, value in handle.cats.items() if value >= 0.5]
-        return {"id": handle.row if given is None else given, "fold": self.number, "gold": gold}
+    def _describe(self, store: Store, document: int) -> dict[str, Any]:
+        given = store.doc_id(document)
+        gold = [label for label, value in store.cats(document).items() if value >= 0.5]
+        return {"id": document if given is None else given, "fold": self.number, "gold": gold}

@@ -14,6 +14,7 @@ from typing import IO, cast
 
 from thinc.api import require_gpu
 
+from ..compat.processes import start_child
 from ..distributed.cluster import WorkerError
 from ..distributed.worker_env import WorkerEnv
 from ..errors import BudgetError, MemboundError
@@ -26,12 +27,6 @@ from ..training.interrupts import Interrupted
 from ..units import MiB, count, format_bytes
 from .fold import Fold
 
-_START = """
-import sys
-sys.path[:] = sys.argv[1:]
-from spacy_membound.crossval.local_folds import serve
-serve()
-"""
 # For what this process takes on while the folds run.
 _MARGIN = 8 * MiB
 _POLL_SECONDS = 0.1
@@ -85,12 +80,14 @@ def run_locally(
         while waiting or running:
             while waiting and len(running) < at_once:
                 running.append(_Process(waiting.popleft(), worker_env, gpu_id, max_memory, threads))
-            time.sleep(_POLL_SECONDS)
+            with plan.budget.guard.watch("train"):
+                time.sleep(_POLL_SECONDS)
             for process in [process for process in running if process.popen.poll() is not None]:
                 process.check()
                 running.remove(process)
                 process.close()
                 yield process.fold
+        plan.budget.guard.report()
     finally:
         for process in running:
             process.popen.terminate()
@@ -107,16 +104,8 @@ class _Process:
     ) -> None:
         self.fold = fold
         with fold.log.open("ab") as log:
-            self.popen = subprocess.Popen(
-                [sys.executable, "-c", _START, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=os.environ
-                | dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], str(threads)),
-                # Otherwise Ctrl-C would reach it twice, and the second would cut its saving short.
-                start_new_session=True,
-            )
+            # In the same session Ctrl-C would reach it twice, and cut its saving short.
+            self.popen = start_child(serve, threads=threads, stderr=log, new_session=True)
         # If it has died already, `check` says so.
         with suppress(OSError):
             job = cast(IO[bytes], self.popen.stdin)
@@ -148,11 +137,9 @@ def in_fold(fold: Fold, error: MemboundError) -> MemboundError:
     return type(error)(f"Fold {fold.number}: {error.problem}", error.remedy)
 
 
-def serve() -> None:
+def serve(requests: IO[bytes], reply: IO[bytes]) -> None:
     """A fold's process."""
-    reply = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    fold, worker_env, gpu_id, max_memory, threads = pickle.load(sys.stdin.buffer)
+    fold, worker_env, gpu_id, max_memory, threads = pickle.load(requests)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         if gpu_id >= 0:

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy
-from filelock import FileLock, Timeout
 from thinc.api import Config
 
-from ..atomic import replace_file, writing
+from ..atomic import replace_file, write_text, writing
 from ..distributed.resources import Request
 from ..distributed.worker_env import WorkerEnv
-from ..errors import ConfigError
 from ..messages import say
+from ..training.checkpoint.folder import lock_folder
 from ..training.interrupts import Interrupts
 from ..units import count
 from .fold import Fold
+from .label_errors import write_label_errors
 from .local_folds import divide_now, run_locally
 from .ray_folds import run_on_ray
-from .study import PREDICTIONS, SCORES, VERSION, Study, design
+from .study import LABEL_ERRORS, PREDICTIONS, RESULTS, SCORES, VERSION, Study, design
 
 
 def cross_validate(
@@ -35,27 +35,20 @@ def cross_validate(
     code: Path | None = None,
     gpu_id: int = -1,
 ) -> dict[str, Any]:
-    """Write scores.json and predictions.jsonl to `output`, and return the scores. With a
-    `request`, folds run on Ray. SIGINT and SIGTERM raise `Interrupted`."""
+    """Write scores, predictions and likely label errors to `output`, and return the scores.
+    With a `request`, folds run on Ray. SIGINT and SIGTERM raise `Interrupted`."""
     study = design(
         config, n_folds=n_folds, dev_share=dev_share, seed=seed, code=code, beside=request is None
     )
     if request is None:
         # A refusal comes before the folder is touched.
         divide_now(study.plan, n_folds)
-    with ExitStack() as stack:
+    with lock_folder(output):
         with writing(output):
-            output.mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(FileLock(output / ".lock", timeout=0))
-            except Timeout:
-                raise ConfigError(
-                    f"{output} is in use by another run.", "Wait for it, or choose another folder."
-                ) from None
             folds = study.lay_out(output, overwrite=overwrite)
             pending = [fold for fold in folds if fold.result() is None]
             if pending:
-                for name in (SCORES, PREDICTIONS):
+                for name in RESULTS:
                     (output / name).unlink(missing_ok=True)
         if len(pending) < len(folds):
             say(f"Skipping {count(len(folds) - len(pending), 'finished fold')}.")
@@ -70,9 +63,9 @@ def cross_validate(
                     say(f"Fold {fold.number} of {len(folds)} is finished.")
         with writing(output):
             _merge_predictions(study, folds, output / PREDICTIONS)
-            scores = summarise([fold.result() or {} for fold in folds])
-            with replace_file(output / SCORES) as draft:
-                draft.write_text(json.dumps(scores, indent=2) + "\n")
+        n_doubted = write_label_errors(study.view, output / PREDICTIONS, output / LABEL_ERRORS)
+        scores = summarise([fold.result() or {} for fold in folds]) | {"n_doubted": n_doubted}
+        write_text(output / SCORES, json.dumps(scores, indent=2) + "\n")
     return scores
 
 

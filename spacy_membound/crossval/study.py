@@ -4,16 +4,16 @@ import hashlib
 import itertools
 import json
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
-from spacy.language import Language
 from thinc.api import Config
 
-from ..atomic import replace_file
+from ..atomic import replace_file, write_text
 from ..config.build import build_nlp
 from ..corpus.checks import check_folds
 from ..corpus.roles import READER, reader_block
@@ -22,15 +22,16 @@ from ..corpus.view import View
 from ..errors import ConfigError
 from ..messages import say
 from ..pipeline.corpora import classifiers, training_views
+from ..pipeline.language import BoundedLanguage
 from ..pipeline.settle import plan_training
-from ..pipeline.state import state_of
 from ..planning.choose import steady_floor
 from ..planning.plan import Plan, make_plan
 from ..training.checkpoint import identity
+from ..training.checkpoint.released import came_later, released_fingerprint
 from .fold import IDENTITY, Fold
 
 VERSION = 1
-SCORES, PREDICTIONS = "scores.json", "predictions.jsonl"
+RESULTS = SCORES, PREDICTIONS, LABEL_ERRORS = "scores.json", "predictions.jsonl", "label-errors.csv"
 # A run may change these and still resume, but they do change a fold's result.
 _STOPPING = ("max_steps", "max_epochs", "patience", "eval_frequency")
 
@@ -38,7 +39,8 @@ _STOPPING = ("max_steps", "max_epochs", "patience", "eval_frequency")
 @dataclass(frozen=True)
 class Study:
     """`config` leaves no choice to a fold's budget, so all folds train the same model.
-    `tests` has each fold's test documents, and `plan` is one process's for all the data."""
+    `tests` has each fold's test documents, and `plan` is one process's for all the data.
+    `released` gives the fingerprint that version 0.1.0 would have left in some folds."""
 
     config: Config
     view: View
@@ -47,6 +49,7 @@ class Study:
     dev_share: float
     seed: int
     fingerprint: str
+    released: Callable[[list[Path]], str]
 
     def lay_out(self, output: Path, *, overwrite: bool) -> list[Fold]:
         """Make each fold's folder. Another study's folds are set aside, or with `overwrite`
@@ -64,11 +67,13 @@ class Study:
             for folder in found:
                 _delete(folder)
         elif old := [f for f in found if (f / IDENTITY).read_text() != marks.get(f)]:
-            _set_aside(output, old)
+            then = self.released(old)
+            marked = {f: mark.replace(self.fingerprint, then) for f, mark in marks.items()}
+            if old := [f for f in old if (f / IDENTITY).read_text() != marked.get(f)]:
+                _set_aside(output, old)
         made = []
         for number, ((folder, mark), test) in enumerate(zip(marks.items(), self.tests), 1):
-            with replace_file(folder / IDENTITY) as draft:
-                draft.write_text(mark)
+            write_text(folder / IDENTITY, mark)
             rest = numpy.setdiff1d(self.view.docs, test)
             train, dev = holdout(self.view.store, self.dev_share, self.seed, rest)
             fold = Fold(number, folder.absolute(), self.config)
@@ -94,7 +99,7 @@ def _set_aside(output: Path, folders: list[Path]) -> None:
     names = (output / f"earlier-{number}" for number in itertools.count(1))
     earlier = next(name for name in names if not name.exists())
     earlier.mkdir()
-    for path in [output / SCORES, output / PREDICTIONS, *folders]:
+    for path in [*(output / name for name in RESULTS), *folders]:
         if path.exists():
             path.rename(earlier / path.name)
     say(
@@ -122,15 +127,22 @@ def design(
     check_folds(view.store, tests)
     plan = _settle(nlp, view, beside)
     config = identity.with_chosen(config, identity.chosen_settings(given, nlp))
-    training = nlp.config.interpolate()["training"]
-    facts = [
-        [VERSION, n_folds, dev_share, seed, view.fingerprint],
-        identity.fixed_settings(nlp),
-        [training[name] for name in _STOPPING],
-        code and hashlib.sha256(code.read_bytes()).hexdigest(),
-    ]
-    fingerprint = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
-    return Study(config, view, tests, plan, dev_share, seed, fingerprint)
+    filled, settings = nlp.config.interpolate(), identity.fixed_settings(nlp)
+    stopping = [filled["training"][name] for name in _STOPPING]
+    source = code and hashlib.sha256(code.read_bytes()).hexdigest()
+
+    def fingerprint(data: str, left_out: set[str]) -> str:
+        kept = {name: value for name, value in settings.items() if name not in left_out}
+        facts = [[VERSION, n_folds, dev_share, seed, data], kept, stopping, source]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+    def released(runs: list[Path]) -> str:
+        data = released_fingerprint(nlp, view, reader_block(filled, "train"), runs)
+        return fingerprint(data, set(filter(came_later, defaults)))
+
+    defaults = identity.at_default(settings)
+    now = fingerprint(view.fingerprint, defaults)
+    return Study(config, view, tests, plan, dev_share, seed, now, released)
 
 
 def _with_one_corpus(config: Config) -> Config:
@@ -152,12 +164,11 @@ def _with_one_corpus(config: Config) -> Config:
     return config
 
 
-def _settle(nlp: Language, view: View, beside: bool) -> Plan:
-    state, stats = state_of(nlp), view.stats()
-    state.listed = False
-    whole = state.budget
+def _settle(nlp: BoundedLanguage, view: View, beside: bool) -> Plan:
+    runtime, stats = nlp.membound, view.stats()
+    share = whole = runtime.budget
     if beside:
         # Not what this process holds, which varies: the model mustn't change between runs.
-        own = steady_floor(make_plan(nlp, whole, train=stats).work)
-        state.budget = replace(whole, max_memory=max(whole.max_memory - own, 1))
-    return Plan.of(plan_training(nlp, stats, stats).work, whole)
+        own = steady_floor(make_plan(nlp, whole, route=runtime.route, train=stats).work)
+        share = replace(whole, max_memory=max(whole.max_memory - own, 1))
+    return Plan.of(plan_training(runtime, stats, stats, listed=False, budget=share).work, whole)

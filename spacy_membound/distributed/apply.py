@@ -10,7 +10,6 @@ from ..inference.classify import RecordScorer
 from ..inference.load import load_bounded
 from ..messages import say
 from ..pipeline.predict import Scores
-from ..pipeline.state import state_of
 from ..sources.record import Record
 from .pool import Pool
 from .resources import Request, WorkerResources, connect
@@ -19,10 +18,10 @@ from .worker_env import budget_settings
 
 @contextmanager
 def score_on_workers(
-    classifier: RecordScorer, model: str, component: str | None, request: Request
+    scorer: RecordScorer, model: str, component: str | None, request: Request
 ) -> Iterator[ScoreChunks]:
-    """The `score_chunks` for `apply_to_file`. `classifier` was loaded from `model`."""
-    with connect(request, **budget_settings(classifier.nlp.config)) as resources:
+    """The `score_chunks` for `apply_to_file`. `scorer` was loaded from `model`."""
+    with connect(request, **budget_settings(scorer.nlp.config)) as resources:
         say(resources.describe())
         shared = [Path(model)] if Path(model).exists() else []
         with Pool(
@@ -30,7 +29,7 @@ def score_on_workers(
         ) as pool:
 
             def score_chunks(chunks: Iterable[list[Record]]) -> Iterator[Scores]:
-                for _, scores in pool.map("score", chunks, instead=classifier.score):
+                for _, scores in pool.map("score", chunks, instead=scorer.score):
                     yield scores
                     pool.revive()
 
@@ -39,6 +38,7 @@ def score_on_workers(
 
 def _load(model: str, component: str | None, resources: WorkerResources) -> RecordScorer:
     nlp = load_bounded(model, max_memory=str(resources.max_memory))
-    state = state_of(nlp)
-    state.budget = replace(state.budget, threads=resources.threads)
+    runtime, saved = nlp.membound, nlp.membound.budget
+    runtime.budget = replace(saved, threads=resources.threads)
+    runtime.budget.guard.relieve = saved.guard.relieve
     return RecordScorer(nlp, component)

@@ -17,7 +17,7 @@ from .train import check_shareable
 from .worker_env import budget_settings, input_paths
 
 
-class _Probe:
+class _EmptyWorker:
     """A worker that has got as far as a plan begins: a pipeline with no weights."""
 
     def __init__(self, config: Config) -> None:
@@ -34,7 +34,9 @@ def plan_workers(config: Config, alone: Plan, request: Request) -> dict[str, Any
     before = rss()
     with (
         connect(request, **budget_settings(config)) as resources,
-        Pool(resources, _Probe, config, code=request.code, shared=input_paths(config)) as pool,
+        Pool(
+            resources, _EmptyWorker, config, code=request.code, shared=input_paths(config)
+        ) as pool,
     ):
         floors = dict(pool.result(pool.ask(worker, "measure")) for worker in pool.workers)
         in_driver, services = max(rss() - before, 0), 0

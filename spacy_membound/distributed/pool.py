@@ -56,7 +56,7 @@ class Pool:
     """Each worker holds `factory(*args)`, and runs its calls in the order they were made.
 
     A worker's MemboundError is raised here as it was there. Use the pool in a `with` block,
-    inside `hire`. `shared` are the paths that workers must see; they must see the cache too.
+    inside `connect`. `shared` are the paths that workers must see; they must see the cache too.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Pool:
         self._env = WorkerEnv.here(code)
         self._shared = [path.absolute() for path in shared]
         self._losses = [0] * resources.size
-        remote = self.ray.remote(concurrency_groups={"ping": 1}, **resources.resources())
+        remote = self.ray.remote(concurrency_groups={"ping": 1}, **resources.declared())
         self._actor_class = remote(Host)
 
     def __enter__(self) -> "Pool":

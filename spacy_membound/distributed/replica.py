@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from thinc.api import Config
 from thinc.util import to_numpy
 
+from ..corpus.examples import ExampleBatch
 from ..corpus.long_docs import LongDocs
 from ..corpus.view import View
+from ..memory.monitor import Sample
 from ..pipeline.evaluate import score
 from ..pipeline.predict import Scores
-from ..pipeline.state import state_of
 from ..store.store import Store
 from ..training.checkpoint.weights import read_weights
 from ..training.session import LocalTrainer, Session, create_nlp, initialize
 from .packing import Arrays
-from .shares import Piece, compute_share, take_step, trained_models
+from .shares import Portion, compute_share, take_step, trained_models
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,11 @@ def checksum(session: Session) -> int:
 
 
 class Replica:
-    def __init__(self, config: Config) -> None:
-        self._session = initialize(create_nlp(config), config, resuming=True)
+    def __init__(self, config: Config, base: Path | None = None) -> None:
+        self._session = initialize(create_nlp(config), config, resuming=True, base=base)
+        self._guard = self._session.nlp.membound.budget.guard
+        # Only the driver can stop at a point that a checkpoint can hold.
+        self._guard.stops = False
         self._trainer = LocalTrainer(self._session)
         self._views: dict[str, View] = {}
 
@@ -69,18 +73,20 @@ class Replica:
         self.release()
 
     def release(self) -> None:
-        state_of(self._session.nlp).release()
+        self._session.nlp.membound.release()
 
     def before_update(self, info: dict[str, Any]) -> None:
         self._session.training["before_update"](self._session.nlp, info)
 
     def compute(
-        self, pieces: Sequence[Piece], dropout: float
-    ) -> tuple[Arrays, dict[str, float], float]:
-        """A share's gradient and losses, and the seconds that they took."""
+        self, portions: Sequence[Portion], dropout: float
+    ) -> tuple[Arrays, dict[str, float], float, list[Sample]]:
+        """A share's gradient and losses, the seconds that they took, and the readings over the
+        budget since the last call."""
         started = time.perf_counter()
-        arrays, losses = compute_share(self._session, self._views["train"], pieces, dropout)
-        return arrays, losses, time.perf_counter() - started
+        with self._guard.watch("train"):
+            arrays, losses = compute_share(self._session, self._views["train"], portions, dropout)
+        return arrays, losses, time.perf_counter() - started, self._guard.excesses()
 
     def step(self, arrays: Arrays, scheduled: dict[str, Any]) -> None:
         """`scheduled` has the current value of each of the optimizer's schedules."""
@@ -90,7 +96,9 @@ class Replica:
 
     def score(self, indices: list[int]) -> dict[str, Scores]:
         with self._session.averaged():
-            return score(self._session.nlp, [self._views["dev"][index] for index in indices])
+            return score(
+                self._session.nlp.membound, ExampleBatch.stored(self._views["dev"], indices)
+            )
 
     def checksum(self) -> int:
         """Of the weights that `score` uses."""

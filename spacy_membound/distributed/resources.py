@@ -42,7 +42,7 @@ class WorkerResources:
     gpus: int
     private: bool
 
-    def resources(self) -> dict[str, int]:
+    def declared(self) -> dict[str, int]:
         """What one worker declares to Ray."""
         # A private Ray starts a process for each of its CPUs, so it is given one a worker.
         cpus = 1 if self.private else self.threads

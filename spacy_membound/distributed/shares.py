@@ -1,21 +1,25 @@
 """Sharing a batch out by tokens, and a share's gradient."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from thinc.api import Model
 
+from ..corpus.examples import ExampleBatch
 from ..corpus.view import View
 from ..optim.gradients import Gradients
-from ..pipeline.state import state_of
-from ..pipeline.update import compute_gradients, steppers
+from ..pipeline.language import BoundedLanguage
+from ..pipeline.stepping import steppers
+from ..pipeline.update import compute_gradients
+from ..planning.route import Training
 from ..training.session import LocalTrainer, Session
 from .packing import Arrays, add_packed, pack
 
 
 @dataclass
-class Piece:
+class Portion:
     """Some examples of one `nlp.update` call that has `n_examples` and draws `seed`.
     `indices` are their places in the view, and `keys` their places in that call."""
 
@@ -35,27 +39,34 @@ def split_by_tokens(lengths: Sequence[int], n_workers: int) -> list[int]:
     return ranks
 
 
+def training_of(nlp: BoundedLanguage, training: Mapping[str, Any]) -> Training:
+    """How an update runs under a [training] block."""
+    route = nlp.membound.route
+    return route.training(training["frozen_components"], training["annotating_components"])
+
+
 def trained_models(session: Session) -> list[Model]:
-    layout = state_of(session.nlp).layout
-    names = layout.trained(session.training["frozen_components"])
-    return [layout.pipes[name].model for name in names]
+    pipes = session.nlp.membound.route.pipes
+    return [pipes[name].model for name in training_of(session.nlp, session.training).trained]
 
 
 def compute_share(
-    session: Session, view: View, pieces: Sequence[Piece], dropout: float
+    session: Session, view: View, portions: Sequence[Portion], dropout: float
 ) -> tuple[Arrays, dict[str, float]]:
-    """The pieces' gradient and losses. Those of a batch's shares add up to the batch's."""
-    models, classifiers = trained_models(session), state_of(session.nlp).layout.routes
+    """The portions' gradient and losses. Those of a batch's shares add up to the batch's."""
+    runtime = session.nlp.membound
+    models, classifiers = trained_models(session), runtime.route.classifiers
     parts: list[Gradients] = []
     losses: dict[str, float] = {}
-    for piece in pieces:
+    for portion in portions:
         gradients, own = compute_gradients(
-            session.nlp,
-            [view[index] for index in piece.indices],
+            runtime,
+            ExampleBatch.stored(view, portion.indices),
             drop=dropout,
-            seed=piece.seed,
-            keys=piece.keys,
+            seed=portion.seed,
+            keys=portion.keys,
             exclude=session.training["frozen_components"],
+            annotates=session.training["annotating_components"],
         )
         if parts:
             parts[0].add_arrays(models, gradients.to_arrays(models))
@@ -63,7 +74,7 @@ def compute_share(
             parts.append(gradients)
         for name, loss in own.items():
             # A classifier's loss is a mean over the examples, and an encoder's is a sum.
-            weight = len(piece.indices) / piece.n_examples if name in classifiers else 1
+            weight = len(portion.indices) / portion.n_examples if name in classifiers else 1
             losses[name] = losses.get(name, 0.0) + loss * weight
     return (pack(parts[0], models) if parts else {}), losses
 
@@ -71,8 +82,7 @@ def compute_share(
 def take_step(trainer: LocalTrainer, arrays: Arrays) -> None:
     """Step the optimizer with a batch's summed gradient."""
     session = trainer.session
-    nlp = session.nlp
-    steppers(nlp, state_of(nlp).layout.trained(session.training["frozen_components"]))
+    steppers(session.nlp.membound, training_of(session.nlp, session.training).trained)
     gradients = Gradients()
     add_packed(gradients, trained_models(session), arrays)
     gradients.commit()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spacy.language import Language
 from thinc.api import Config
 
 from ..config.build import build_nlp
@@ -12,7 +11,7 @@ from ..errors import ConfigError
 from ..memory.measure import rss
 from ..memory.monitor import MONITOR
 from ..messages import say
-from ..pipeline.state import state_of
+from ..pipeline.language import BoundedLanguage
 from ..training.checkpoint import identity
 from ..training.checkpoint.randomness import get_random_state, set_random_state
 from ..training.session import Session, TrainerFactory
@@ -20,6 +19,7 @@ from .cluster import WorkerError
 from .pool import Pool
 from .replica import Replica
 from .resources import Request, connect
+from .shares import training_of
 from .trainer import ParallelTrainer
 from .worker_env import budget_settings, input_paths, with_budget
 
@@ -33,16 +33,17 @@ def on_workers(config: Config, request: Request) -> TrainerFactory:
 
     @contextmanager
     def trainer(session: Session) -> Iterator[ParallelTrainer]:
-        state, before = state_of(session.nlp), rss()
+        runtime, before = session.nlp.membound, rss()
         random_state = get_random_state()
         with MONITOR.apart(), connect(request, **budget_settings(config)) as resources:
             say(resources.describe())
-            state.adopt(state.plan.starting_from(state.plan.work.floor + rss() - before))
+            runtime.adopt(runtime.plan.starting_from(runtime.plan.work.floor + rss() - before))
             # A worker's budget differs from the driver's, and mustn't give it another model.
             settled = identity.with_chosen(config, identity.chosen_settings(given, session.nlp))
             theirs = with_budget(settled, resources.max_memory, resources.threads)
-            shared = input_paths(config)
-            with Pool(resources, Replica, theirs, code=request.code, shared=shared) as pool:
+            base = session.base
+            shared = input_paths(config) + ([base] if base else [])
+            with Pool(resources, Replica, theirs, base, code=request.code, shared=shared) as pool:
                 parallel = ParallelTrainer(session, pool)
                 # Starting Ray draws random numbers, which would change the order of batches.
                 set_random_state(random_state)
@@ -58,18 +59,14 @@ def on_workers(config: Config, request: Request) -> TrainerFactory:
     return trainer
 
 
-def check_shareable(nlp: Language) -> None:
+def check_shareable(nlp: BoundedLanguage) -> None:
     config = nlp.config.interpolate()
     if not reader_block(config, "train"):
         raise ConfigError(
             f"Workers read their documents from a store, so they need the reader {READER}.",
             "Run adapt-config on the config, or leave out --workers and --address.",
         )
-    training = config["training"]
-    layout = state_of(nlp).layout
-    if obstacle := layout.obstacle(
-        training["frozen_components"], training["annotating_components"]
-    ):
+    if obstacle := training_of(nlp, config["training"]).obstacle:
         raise ConfigError(
             f"Workers can't share this model's batches. It takes the general path, because "
             f"{obstacle}, and there a document's dropout depends on the rest of its batch.",

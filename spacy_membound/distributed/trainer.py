@@ -13,29 +13,31 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 from zipfile import ZipFile
 
 from spacy.language import Language
-from spacy.training import Example
-from spacy.training.loop import create_evaluation_callback, subdivide_batch
 
 from ..atomic import writing
-from ..corpus.batchers import by_tokens
+from ..batching import cut
+from ..compat.cache_folder import cache_root
+from ..corpus.examples import ExampleBatch
 from ..corpus.reader import Corpus
-from ..corpus.stored_example import StoredExample
 from ..corpus.view import View
+from ..memory.monitor import Sample
+from ..messages import warn
 from ..optim.gradients import Gradients
 from ..pipeline.evaluate import score
 from ..pipeline.predict import Scores
 from ..pipeline.update import draw_seed
-from ..store.cache import cache_root
+from ..training.batches import subdivide
 from ..training.checkpoint.weights import write_weights
 from ..training.session import LocalTrainer, Session
+from ..units import format_bytes
 from .packing import Arrays, add_packed, count_bytes, pack
 from .pool import Pool, Worker, WorkerLost
 from .replica import ViewAddress, checksum
-from .shares import Piece, compute_share, split_by_tokens, take_step, trained_models
+from .shares import Portion, compute_share, split_by_tokens, take_step, trained_models
 
 # Enough that no worker waits long for the last of an evaluation.
 _CHUNKS_PER_WORKER = 4
@@ -55,7 +57,7 @@ class ParallelTrainer(LocalTrainer):
             session.training["before_update"] = partial(self._before_update, callback)
         self._catch_up()
 
-    def update(self, batch: list[Example], dropout: float, losses: dict[str, float]) -> None:
+    def update(self, batch: ExampleBatch, dropout: float, losses: dict[str, float]) -> None:
         arrays = self.gradient(batch, dropout, losses)
         optimizer = self.session.optimizer
         scheduled = {name: getattr(optimizer, name) for name in optimizer.schedules}
@@ -66,11 +68,11 @@ class ParallelTrainer(LocalTrainer):
         self.totals["bytes_out"] += count_bytes(arrays)
         self.totals["steps"] += 1
 
-    def gradient(self, batch: list[Example], dropout: float, losses: dict[str, float]) -> Arrays:
+    def gradient(self, batch: ExampleBatch, dropout: float, losses: dict[str, float]) -> Arrays:
         """The batch's gradient, packed."""
         pool, models = self.pool, trained_models(self.session)
         self._catch_up()
-        view = self._open("train", batch)
+        view = self._open("train", batch.view)
         if self._step_info is not None:
             self._tell_all("before_update", self._step_info)
         shares = self._share_out(batch)
@@ -79,7 +81,8 @@ class ParallelTrainer(LocalTrainer):
         summing = 0.0
         for share, call in zip(shares, calls):
             try:
-                arrays, own, seconds = pool.result(call)
+                arrays, own, seconds, excesses = pool.result(call)
+                self._pass_on(call.worker, excesses)
             except WorkerLost:
                 (arrays, own), seconds = compute_share(self.session, view, share, dropout), 0.0
             for name, loss in own.items():
@@ -100,53 +103,48 @@ class ParallelTrainer(LocalTrainer):
             return super().evaluate()
         self._find_stale()
         sharded = SimpleNamespace(
-            evaluate=partial(nlp.evaluate, score_chunks=self._score_chunks),  # type: ignore[call-arg]
+            evaluate=partial(nlp.evaluate, score_chunks=self._score_chunks),
             pipe_names=nlp.pipe_names,
         )
-        result = create_evaluation_callback(
-            cast(Language, sharded),
-            lambda _: session.dev_corpus(nlp),
-            session.training["score_weights"],
-        )()
+        result = self.evaluate_with(sharded)
         self._tell_all("release")
         return result
 
-    def _share_out(self, batch: list[Example]) -> list[list[Piece]]:
+    def _share_out(self, batch: ExampleBatch) -> list[list[Portion]]:
         """Seeds and keys are those of a single process, so the dropout is too."""
-        parts = list(subdivide_batch(batch, self.session.training["accumulate_gradient"]))
+        parts = subdivide(batch, self.session.training["accumulate_gradient"])
         n_workers = len(self.pool.workers)
-        ranks = iter(split_by_tokens([len(eg) for part in parts for eg in part], n_workers))
-        shares: list[list[Piece]] = [[] for _ in range(n_workers)]
+        lengths = [length for part in parts for length in part.documents.lengths.tolist()]
+        ranks = iter(split_by_tokens(lengths, n_workers))
+        shares: list[list[Portion]] = [[] for _ in range(n_workers)]
         for part in parts:
             seed = draw_seed()
-            pieces = [Piece(seed, len(part)) for _ in shares]
-            for key, example in enumerate(part):
-                piece = pieces[next(ranks)]
-                piece.indices.append(example.index)
-                piece.keys.append(key)
-            for share, piece in zip(shares, pieces):
-                if piece.keys:
-                    share.append(piece)
+            portions = [Portion(seed, len(part)) for _ in shares]
+            for key, index in enumerate(part.indices.tolist()):
+                portion = portions[next(ranks)]
+                portion.indices.append(index)
+                portion.keys.append(key)
+            for share, portion in zip(shares, portions):
+                if portion.keys:
+                    share.append(portion)
         return shares
 
     def _score_chunks(
-        self, chunks: Iterable[list[Example]]
-    ) -> Iterator[tuple[list[Example], dict[str, Scores]]]:
-        def smaller() -> Iterator[list[Example]]:
-            size = 0
+        self, chunks: Iterable[ExampleBatch]
+    ) -> Iterator[tuple[ExampleBatch, dict[str, Scores]]]:
+        def smaller() -> Iterator[ExampleBatch]:
+            size, n_parts = 0, _CHUNKS_PER_WORKER * self.pool.resources.size
             for chunk in chunks:
-                lengths = self._open("dev", chunk).lengths
-                size = (
-                    size
-                    or int(lengths.sum()) // (_CHUNKS_PER_WORKER * self.pool.resources.size) + 1
-                )
-                yield from by_tokens(chunk, size)
+                chunk = ExampleBatch.of(chunk)  # GOING
+                view = self._open("dev", chunk.view)
+                size = size or view.stats().n_tokens // n_parts + 1
+                yield from map(chunk.__getitem__, cut(chunk.documents.lengths, size))
 
         return self.pool.map(
             "score",
             smaller(),
-            instead=partial(score, self.session.nlp),
-            pack=lambda chunk: ([cast(StoredExample, eg).index for eg in chunk],),
+            instead=partial(score, self.session.nlp.membound),
+            pack=lambda chunk: (chunk.indices.tolist(),),
         )
 
     def _before_update(self, callback: Any, nlp: Language, info: dict[str, Any]) -> None:
@@ -155,8 +153,17 @@ class ParallelTrainer(LocalTrainer):
         self._step_info = dict(info)
         callback(nlp, info)
 
-    def _open(self, role: str, examples: list[Example]) -> View:
-        view = cast(StoredExample, examples[0]).view
+    def _pass_on(self, worker: Worker, excesses: list[Sample]) -> None:
+        """Nobody sees a worker's own warnings, and it may be on another machine."""
+        for excess in excesses:
+            warn(
+                f"Worker {worker.rank + 1} reached {format_bytes(excess.host)}, which is over its "
+                f"max_memory ({format_bytes(self.pool.resources.max_memory)})."
+            )
+            self.session.nlp.membound.budget.guard.notice(excess)
+
+    def _open(self, role: str, view: View | None) -> View:
+        assert view is not None
         if self._views.get(role) is not view:
             self._tell_all("open", role, self.pool.ray.put(ViewAddress.of(view)))
             self._views[role] = view

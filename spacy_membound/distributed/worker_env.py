@@ -9,8 +9,8 @@ from typing import Any
 from spacy.util import import_file
 from thinc.api import Config
 
+from ..compat.cache_folder import cache_root
 from ..pipeline.budget_block import callback_block, ensure_bounded
-from ..store.cache import cache_root
 
 
 @dataclass(frozen=True)

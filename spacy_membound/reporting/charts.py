@@ -1,8 +1,7 @@
-"""Charts as inline SVG, whose size doesn't grow with the length of the run."""
+"""The geometry of charts, whose size doesn't grow with the length of the run."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from html import escape
 from statistics import fmean
 
 from ..units import GiB, MiB
@@ -57,68 +56,69 @@ def bytes_axis(n_bytes: float) -> Axis:
 
 
 class Chart:
-    """Shapes are given in the axes' units, and styled by their CSS class."""
+    """Shapes are given in the axes' units, and kept in pixels, each with its CSS class."""
 
     LEFT, RIGHT, TOP, BOTTOM = 72, 22, 10, 26
 
-    def __init__(self, x: Axis, y: Axis, *, width: int, height: int) -> None:
-        self._x, self._y, self._width, self._height = x, y, width, height
-        self._parts: list[str] = []
-        for value, label in y.ticks:
+    def __init__(self, x: Axis, y: Axis, *, width: int = 480, height: int = 210) -> None:
+        self._x, self._y, self.width, self.height = x, y, width, height
+        self.paths: list[tuple[str, str]] = []
+        self.dots: list[tuple[str, float, float, str]] = []
+        self.legend: list[tuple[str, str]] = []
+        self.texts = [(self.LEFT - 8, self._down(at) + 4, "end", text) for at, text in y.ticks]
+        self.texts += [(self._across(at), height - 7, "middle", text) for at, text in x.ticks]
+        for value, _ in y.ticks:
             self.line([(x.low, value), (x.high, value)], "grid")
-            self._text(self.LEFT - 8, self._down(value) + 4, label, "end")
-        for value, label in x.ticks:
-            self._text(self._across(value), height - 7, label, "middle")
 
     def line(self, points: Iterable[Point], style: str) -> None:
-        path = " ".join(f"{self._across(x):.1f},{self._down(y):.1f}" for x, y in points)
-        self._parts.append(f'<polyline class="{style}" points="{path}"/>')
+        self.paths.append(
+            (style, "M" + " ".join(f"{self._across(x)},{self._down(y)}" for x, y in points))
+        )
 
     def dot(self, point: Point, style: str, tip: str) -> None:
-        place = f'cx="{self._across(point[0]):.1f}" cy="{self._down(point[1]):.1f}"'
-        self._parts.append(
-            f'<circle class="{style}" {place} r="3"><title>{escape(tip)}</title></circle>'
-        )
+        self.dots.append((style, self._across(point[0]), self._down(point[1]), tip))
 
     def bars(self, bars: Iterable[tuple[float, float, float]], style: str) -> None:
         """(start, end, height) each. Even the briefest is wide enough to see."""
         base = self._down(self._y.low)
         path = "".join(
-            f"M{self._across(start):.1f} {base:.0f}V{self._down(height):.1f}"
+            f"M{self._across(start)} {base:.0f}V{self._down(height)}"
             f"H{max(self._across(end), self._across(start) + 1):.1f}V{base:.0f}z"
             for start, end, height in bars
         )
-        self._parts.append(f'<path class="bars {style}" d="{path}"/>')
-
-    def svg(self, description: str) -> str:
-        box = f'viewBox="0 0 {self._width} {self._height}"'
-        return (
-            f'<svg {box} role="img" aria-label="{escape(description)}">{"".join(self._parts)}</svg>'
-        )
-
-    def _text(self, x: float, y: float, text: str, anchor: str) -> None:
-        self._parts.append(
-            f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
-        )
+        self.paths.append((f"bars {style}", path))
 
     def _across(self, x: float) -> float:
-        return self.LEFT + self._x.share(x) * (self._width - self.LEFT - self.RIGHT)
+        return round(self.LEFT + self._x.share(x) * (self.width - self.LEFT - self.RIGHT), 1)
 
     def _down(self, y: float) -> float:
-        return self.TOP + (1 - self._y.share(y)) * (self._height - self.TOP - self.BOTTOM)
+        return round(self.TOP + (1 - self._y.share(y)) * (self.height - self.TOP - self.BOTTOM), 1)
 
 
-def line_chart(series: Mapping[str, Sequence[Point]], description: str, last_step: int) -> str:
+def line_chart(series: Mapping[str, Sequence[Point]], last_step: int, width: int = 480) -> Chart:
     """Values by step. The nth series has the class "c<n>"."""
     thinned = {name: thin(points) for name, points in series.items()}
     values = [y for points in thinned.values() for _, y in points]
     y_axis = Axis(max(values, default=1) * 1.08, low=min([0, *values]))
-    chart = Chart(Axis(last_step, min_step=1), y_axis, width=480, height=210)
+    chart = Chart(Axis(last_step, min_step=1), y_axis, width=width)
     for i, (name, points) in enumerate(thinned.items()):
         chart.line(points, f"series c{i}")
+        chart.legend.append((f"c{i}", name))
         for x, y in points if len(points) <= 40 else ():
             chart.dot((x, y), f"c{i}", f"{name}: {short_number(y)} at step {x:,.0f}")
-    return chart.svg(description)
+    return chart
+
+
+def reliability_chart(bins: Sequence[Mapping[str, float]]) -> Chart:
+    """How often each range of scores was right, beside the diagonal where the two are equal."""
+    chart = Chart(Axis(1), Axis(1), height=300)
+    chart.line([(0, 0), (1, 1)], "plan")
+    chart.line([(one["score"], one["right"]) for one in bins], "series c0")
+    for one in bins:
+        tip = f"{one['n']:,} with a mean score of {one['score']:.2f}: {one['right']:.0%} right"
+        chart.dot((one["score"], one["right"]), "c0", tip)
+    chart.legend += [("c0", "this model"), ("plan", "perfectly calibrated")]
+    return chart
 
 
 def thin(points: Sequence[Point]) -> list[Point]:
@@ -126,9 +126,3 @@ def thin(points: Sequence[Point]) -> list[Point]:
     size = max(math.ceil(len(points) / MAX_POINTS), 1)
     groups = (points[i : i + size] for i in range(0, len(points), size))
     return [(fmean(x for x, _ in group), fmean(y for _, y in group)) for group in groups]
-
-
-def legend(entries: Iterable[tuple[str, str]]) -> str:
-    """(CSS class, text) each."""
-    items = "".join(f'<li><i class="{style}"></i>{escape(text)}</li>' for style, text in entries)
-    return f'<ul class="legend">{items}</ul>'

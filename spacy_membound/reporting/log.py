@@ -1,10 +1,10 @@
 """The JSONL log of a run: one event per line, appended across resumes."""
 
-import heapq
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from ..messages import warn
 LOG_NAME = "log.jsonl"
 LOG_VERSION = 1
 SAMPLE_SECONDS = 2
-MATRIX_LABELS = 20
-LISTED_MISTAKES = 15
 
 Event = dict[str, Any]
+
+
+def new_event(kind: str, step: int, **facts: Any) -> Event:
+    return {"event": kind, "time": round(time.time(), 2), "step": step, **facts}
 
 
 class LogWriter:
@@ -67,47 +69,20 @@ def read_events(path: Path) -> Iterator[Event]:
 def thin_samples(samples: Iterable[Sample]) -> list[list[Any]]:
     """[time, phase, host, gpu] rows: the peak of each phase in each `SAMPLE_SECONDS`."""
     rows: dict[tuple[float, str], list[Any]] = {}
-    for time, phase, host, gpu in samples:
-        row = rows.setdefault((time // SAMPLE_SECONDS, phase), [0, phase, host, gpu])
-        row[0], row[2] = round(time, 2), max(row[2], host)
+    for when, phase, host, gpu in samples:
+        row = rows.setdefault((when // SAMPLE_SECONDS, phase), [0, phase, host, gpu])
+        row[0], row[2] = round(when, 2), max(row[2], host)
         if gpu is not None:
             row[3] = max(row[3] or 0, gpu)
     return sorted(rows.values(), key=lambda row: row[0])
-
-
-def summarize_confusion(confusion: Mapping[str, Mapping[str, int]]) -> Event:
-    """A summary of {gold: {predicted: count}} whose size doesn't grow with the labels.
-
-    Each row of "matrix" has a count for each of the most frequent labels, and then one
-    for all the others.
-    """
-    support = {gold: sum(row.values()) for gold, row in confusion.items()}
-    for row in confusion.values():
-        for predicted in row:
-            support.setdefault(predicted, 0)
-    labels = sorted(heapq.nlargest(MATRIX_LABELS, support, key=support.__getitem__))
-    matrix = []
-    for gold in labels:
-        counts = [confusion.get(gold, {}).get(predicted, 0) for predicted in labels]
-        matrix.append([*counts, support[gold] - sum(counts)])
-    mistakes = (
-        (gold, predicted, n)
-        for gold, row in confusion.items()
-        for predicted, n in row.items()
-        if n and predicted != gold
-    )
-    return {
-        "n_labels": len(support),
-        "labels": labels,
-        "matrix": matrix,
-        "mistakes": heapq.nlargest(LISTED_MISTAKES, mistakes, key=lambda mistake: mistake[2]),
-    }
 
 
 def _finite(value: Any) -> Any:
     """JSON has no NaN, and a diverged run is one that people want to look at."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value

@@ -7,11 +7,11 @@ from typing import IO, Any, Literal
 
 from spacy.language import Language
 from spacy.training.loggers import setup_table
-from tqdm import tqdm
+from tqdm.auto import tqdm
 from wasabi import row
 
 from ..errors import ConfigError
-from ..memory.measure import gpu_bytes
+from ..memory.gpu import gpu_bytes
 from ..units import format_bytes, format_duration
 from .recorder import LOOP_RECORDER, Recorder
 
@@ -20,7 +20,7 @@ LogStep = Callable[[dict[str, Any] | None], None]
 
 def memory_logger(progress_bar: bool = True) -> Callable[..., tuple[LogStep, Callable[[], None]]]:
     """Print a row per evaluation, and keep `log.jsonl` in the output folder.
-    The progress bar shows on a terminal only."""
+    The progress bar shows on a terminal or in a notebook only."""
 
     def set_up(
         nlp: Language, stdout: IO = sys.stdout, stderr: IO = sys.stderr
@@ -69,7 +69,8 @@ class MemoryLogger:
             if not self._has_log and "output_path" in info:
                 self._recorder.open(Path(info["output_path"]).parent, append=False)
                 self._has_log = True
-            self._recorder.evaluated(info)
+            best = all(info["score"] >= score for score, _ in info["checkpoints"])
+            self._recorder.evaluated(info, best=best)
         self._bar.close()
         self._print(self._cells(info), "r")
         self._bar = self._open_bar()
@@ -80,7 +81,9 @@ class MemoryLogger:
             # spaCy calls this from a `finally`, and says nothing of how the run ended.
             error = sys.exc_info()[1]
             stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-            self._recorder.close("finished" if error is None else stopped)
+            self._recorder.close("finished" if error is None else stopped, error)
+            if self._recorder.budget is not None:
+                self._recorder.budget.guard.report()
 
     def _cells(self, info: dict[str, Any]) -> list[str]:
         event = self._recorder.last_evaluation
@@ -93,7 +96,7 @@ class MemoryLogger:
             f"{event['score']:.2f}",
             *("-" if event[key] is None else format_bytes(event[key]) for key in self._memories),
             "-" if speed is None else f"{speed:,.0f}",
-            "-" if left is None else format_duration(left),
+            "-" if left is None else "<" * self._recorder.may_end_sooner + format_duration(left),
         ]
 
     def _print(self, cells: list[str], align: Literal["l", "r"]) -> None:
@@ -101,14 +104,15 @@ class MemoryLogger:
         print(text, file=self._stdout, flush=True)
 
     def _open_bar(self) -> tqdm:
-        done, left = self._recorder.steps, self._recorder.steps_left()
+        done = self._recorder.steps
+        left = self._recorder.left.steps(done)
         return tqdm(
             initial=done,
             total=None if left is None else done + left,
             unit=" steps",
             leave=False,
             file=self._stderr,
-            disable=None if self._wants_bar else True,
+            disable=True if not self._wants_bar else False if "ipykernel" in sys.modules else None,
         )
 
 

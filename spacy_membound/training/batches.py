@@ -4,23 +4,38 @@ import array
 import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any
 
 from spacy.language import Language
 from spacy.training import Example
+from spacy.training.loop import subdivide_batch
 from spacy.util import registry
 
+from ..corpus.examples import ExampleBatch
 from ..corpus.reader import Corpus
+from ..corpus.view import View
 from ..errors import DataError
 from ..memory.release import release
 from .checkpoint.randomness import get_random_state, set_random_state
 
 Reader = Callable[[Language], Iterable[Example]]
+# It never looks at what it batches, so it can be given the examples' numbers.
+_BY_COUNT = "spacy.batch_by_sequence.v1"
 
 
 def _skip(values: Iterator[Any], n: int) -> None:
     deque(islice(values, n), maxlen=0)
+
+
+def subdivide(batch: ExampleBatch, n_parts: int) -> list[ExampleBatch]:
+    """spaCy's `subdivide_batch`: sorted by length, `n_parts` equal parts and then the rest."""
+    if batch.view is None:
+        return list(map(ExampleBatch.of, subdivide_batch(batch, n_parts)))
+    indices = batch.indices[batch.documents.lengths.argsort(kind="stable")]
+    edges = [i * (len(indices) // n_parts) for i in range(n_parts + 1)] + [len(indices)]
+    return [ExampleBatch.stored(batch.view, indices[a:b]) for a, b in pairwise(edges) if a < b]
 
 
 class Shuffled(Sequence[Example]):
@@ -57,18 +72,19 @@ class Batches:
         self._draws: dict[str, int] = {}
         self._schedules: dict[str, Iterator[Any]] = {}
         self._batcher = self._build_batcher(batcher)
+        self._by_count = batcher.get("@batchers") == _BY_COUNT
         self._examples: Any = None
         if max_epochs >= 0:
             self._examples = corpus.view(nlp) if isinstance(corpus, Corpus) else list(corpus(nlp))
             self.order.extend(range(len(self._examples)))
-        self._batches: Iterator[list[Example]] | None = None
+        self._batches: Iterator[ExampleBatch] | None = None
         self._taken = 0
         self._epoch_start: dict[str, Any] = {}
 
     def __iter__(self) -> "Batches":
         return self
 
-    def __next__(self) -> list[Example]:
+    def __next__(self) -> ExampleBatch:
         if 0 < self._max_epochs <= self.epoch:
             raise StopIteration
         batch = None if self._batches is None else next(self._batches, None)
@@ -113,12 +129,14 @@ class Batches:
         self._batches = self._open_epoch()
         _skip(self._batches, self._taken)
 
-    def _open_epoch(self) -> Iterator[list[Example]]:
+    def _open_epoch(self) -> Iterator[ExampleBatch]:
+        if self._by_count and isinstance(self._examples, View):
+            return map(partial(ExampleBatch.stored, self._examples), self._batcher(self.order))
         if self._examples is not None:
-            return iter(self._batcher(Shuffled(self._examples, self.order)))
+            return map(ExampleBatch.of, self._batcher(Shuffled(self._examples, self.order)))
         if isinstance(self._corpus, Corpus):
             self._corpus.epoch = self.epoch
-        return iter(self._batcher(self._corpus(self._nlp)))
+        return map(ExampleBatch.of, self._batcher(self._corpus(self._nlp)))
 
     def _fixed_size(self) -> int | None:
         size = getattr(self._batcher, "size", None)

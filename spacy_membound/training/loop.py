@@ -1,13 +1,13 @@
 """spaCy's training loop, step for step, with checkpoints and an evaluation at the end."""
 
-import sys
 import time
-from typing import Any
+from typing import IO, Any
 
-from spacy.training import Example
 from spacy.training.loop import update_meta
 
-from ..memory.monitor import MONITOR
+from ..corpus.examples import ExampleBatch
+from ..errors import DivergedError
+from ..memory.guard import OverBudget
 from ..reporting.recorder import LOOP_RECORDER, Recorder
 from .checkpoint.randomness import get_random_state, set_random_state
 from .checkpoint.saver import Saver
@@ -15,79 +15,105 @@ from .interrupts import Interrupted, Interrupts
 from .progress import Progress
 from .session import Trainer
 
+# These come only between steps or from an evaluation, so the run can be saved as it stands.
+_STOPS = (Interrupted, OverBudget)
+
 
 class Loop:
-    """Trains from `progress` on, and keeps it up to date."""
+    """Trains from `progress` on, and keeps it up to date. The logger writes to `streams`."""
 
     def __init__(
-        self, trainer: Trainer, saver: Saver, progress: Progress, *, checkpoint_seconds: float
+        self,
+        trainer: Trainer,
+        saver: Saver,
+        progress: Progress,
+        *,
+        checkpoint_seconds: float,
+        streams: tuple[IO[str], IO[str]],
     ) -> None:
         self._trainer, self._saver, self._progress = trainer, saver, progress
         self._session, self._batches = saver.session, saver.batches
         self._checkpoint_seconds = checkpoint_seconds
         self._interrupts = Interrupts()
+        self._at_step = progress.step
         self._began = time.monotonic() - progress.seconds
         nlp, training = self._session.nlp, self._session.training
+        self._guard = nlp.membound.budget.guard
         token = LOOP_RECORDER.set(None)
         try:
             with nlp.select_pipes(disable=training["frozen_components"]):
                 self._recorder = Recorder(nlp, steps=progress.step + 1, words=progress.words)
                 LOOP_RECORDER.set(self._recorder)
-                self._log_step, self._close_logger = training["logger"](nlp, sys.stdout, sys.stderr)
+                self._log_step, self._close_logger = training["logger"](nlp, *streams)
         finally:
             LOOP_RECORDER.reset(token)
 
     def run(self) -> None:
-        """After SIGINT or SIGTERM, this saves a checkpoint and raises Interrupted."""
+        """After SIGINT or SIGTERM, this saves a checkpoint and raises Interrupted, and likewise
+        OverBudget. After DivergedError it saves nothing."""
         self._recorder.open(self._saver.folder.path, append=self._progress.step >= 0)
-        status = "failed"
+        status, problem = "failed", None
         try:
             with self._interrupts:
                 self._train()
             status = "finished"
-        except Interrupted:
-            status = "interrupted"
+        except _STOPS as stop:
+            status, problem = "interrupted", stop
             if self._saver.saved_step < self._progress.step:
                 self._save()
             raise
+        except DivergedError as error:
+            problem = self._explain(error)
+            raise problem from None
         finally:
             self._close_logger()
-            self._recorder.close(status, saves=self._saver.count, save_seconds=self._saver.seconds)
+            saver = self._saver
+            self._recorder.close(status, problem, saves=saver.count, save_seconds=saver.seconds)
 
     def _train(self) -> None:
         progress, training = self._progress, self._session.training
         while True:
-            if progress.evaluation_due(training):
+            if self._evaluation_due():
                 self._evaluate(final=False)
             if progress.should_stop(training):
                 break
             self._interrupts.check()
-            batch = next(self._batches, None)
-            if batch is None:
-                progress.epochs_done = training["max_epochs"]
-                break
-            self._step(batch)
+            self._guard.check()
+            with self._guard.deferring():
+                batch = next(self._batches, None)
+                if batch is None:
+                    progress.epochs_done = training["max_epochs"]
+                    break
+                self._step(batch)
             if time.monotonic() - self._saver.saved_at >= self._checkpoint_seconds:
                 self._save()
+        if self._session.dev_corpus is None:
+            progress.final = {"score": None, "is_best": True, "performance": {}}
+            self._recorder.flush(progress.losses)
         if progress.scored_step < progress.step:
             self._evaluate(final=True)
         elif not progress.finished:
             progress.finished = True
             self._save()
 
-    def _step(self, batch: list[Example]) -> None:
+    def _evaluation_due(self) -> bool:
+        has_begun = self._batches.epoch >= self._session.rule.first_epoch
+        return has_begun and self._progress.evaluation_due(self._session.training)
+
+    def _step(self, batch: ExampleBatch) -> None:
         session, progress = self._session, self._progress
         step = progress.step + 1
         if session.training["before_update"]:
             session.training["before_update"](
                 session.nlp, {"step": step, "epoch": self._batches.epoch}
             )
+        self._at_step = step
         self._trainer.update(batch, session.training["dropout"], progress.losses)
         session.optimizer.step_schedules()
         progress.step = step
-        progress.words += sum(map(len, batch))
+        progress.words += int(batch.documents.lengths.sum())
         self._recorder.stepped(progress.words, progress.losses)
-        if not progress.evaluation_due(session.training):
+        if not self._evaluation_due():
             self._log_step(None)
 
     def _evaluate(self, *, final: bool) -> None:
@@ -95,9 +121,9 @@ class Loop:
         random_state = get_random_state()
         try:
             # An evaluation can outlast the grace that follows SIGTERM, and is easily redone.
-            with MONITOR.phase("evaluate"), session.averaged(), self._interrupts.at_once():
+            with self._guard.watch("evaluate"), session.averaged(), self._interrupts.at_once():
                 score, scores = self._trainer.evaluate()
-        except Interrupted:
+        except _STOPS:
             set_random_state(random_state)
             raise
         info: dict[str, Any] = {
@@ -114,19 +140,29 @@ class Loop:
         with session.nlp.select_pipes(disable=session.training["frozen_components"]):
             update_meta(session.training, session.nlp, info)
         performance = session.nlp.meta["performance"]
+        is_best = bool(session.rule.accepts(score, progress.results))
         if final:
-            is_best = bool(progress.is_best(score))
             progress.final = {"score": score, "is_best": is_best, "performance": performance}
             set_random_state(random_state)
         else:
-            progress.add_result(score, performance)
+            progress.add_result(score, performance, is_best=is_best)
         progress.finished = final or progress.should_stop(session.training)
         # Before the checkpoint, so that a resumed log never lacks it.
-        self._recorder.evaluated(info, final=final)
+        self._recorder.evaluated(info, best=is_best, final=final)
         self._save()
         self._log_step(info)
 
     def _save(self) -> None:
         self._progress.seconds = time.monotonic() - self._began
-        self._saver.save(self._progress)
-        self._recorder.lap()
+        with self._guard.deferring(), self._guard.watch("save"):
+            self._saver.save(self._progress)
+        self._recorder.saved()
+
+    def _explain(self, error: DivergedError) -> DivergedError:
+        folder, saved = self._saver.folder, self._saver.saved_step
+        models = " and ".join(str(model) for model in (folder.best, folder.last) if model.exists())
+        kept = f"What was saved up to step {saved:,} is kept, in {models}. " * (saved >= 0)
+        return DivergedError(
+            f"Step {self._at_step:,}: {error.problem}",
+            f"{error.remedy}\n{kept}With other settings, start over with --overwrite.",
+        )

@@ -1,8 +1,30 @@
 """How far a run has come, which step was best, and whether it is time to stop."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+
+@dataclass(frozen=True)
+class BestRule:
+    """Which evaluations may choose model-best, and how.
+
+    Those that `eval_frequency` calls for begin in `first_epoch`. With `n_docs`, the size of the
+    dev data, a later model wins unless it is more than a standard error below the highest score:
+    that suits a model that only improves, where a lower score is the dev data's noise.
+    """
+
+    first_epoch: float = 0
+    n_docs: int = 0
+
+    def accepts(self, score: float, results: list[tuple[float, int]]) -> bool:
+        """As in spaCy, a tie goes to the later model."""
+        highest = max((earlier for earlier, _ in results), default=score)
+        if not self.n_docs:
+            return score >= highest
+        p = min(max(highest, 1 / self.n_docs), 1 - 1 / self.n_docs)
+        return score >= highest - math.sqrt(p * (1 - p) / self.n_docs)
 
 
 @dataclass
@@ -40,12 +62,15 @@ class Progress:
     def model_best_step(self) -> int:
         return self.step if self.final is not None and self.final["is_best"] else self.best_step
 
-    def is_best(self, score: float) -> bool:
-        """As in spaCy, a tie goes to the later model."""
-        return score == max([*self.results, (score, self.step)])[0]
+    @property
+    def best_score(self) -> float | None:
+        """model-best's. None if there was no dev data."""
+        if self.final is not None and self.final["is_best"]:
+            return self.final["score"]
+        return next(score for score, step in self.results if step == self.best_step)
 
-    def add_result(self, score: float, performance: dict[str, Any]) -> None:
-        if self.is_best(score):
+    def add_result(self, score: float, performance: dict[str, Any], *, is_best: bool) -> None:
+        if is_best:
             self.best_step = self.step
         self.results.append((score, self.step))
         self.performance = performance
@@ -57,7 +82,7 @@ class Progress:
 
     def should_stop(self, training: Mapping[str, Any]) -> bool:
         return (
-            0 < training["patience"] <= self.step - self._improved_at
+            (bool(self.results) and 0 < training["patience"] <= self.step - self._improved_at)
             or 0 < training["max_steps"] <= self.step
             or 0 < training["max_epochs"] <= self.epochs_done
         )

@@ -1,16 +1,27 @@
 """Train a config into a folder, from its start or from its last checkpoint."""
 
+import os
+import sys
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import IO, Any
 
-from thinc.api import Config, ConfigValidationError
+from thinc.api import Config
 
-from ..config.build import build_nlp
-from ..errors import ConfigError, DataError, invalid_config
+from .. import messages
+from ..compat.cache_folder import scratch_folder
+from ..config.build import build_nlp, resolving
+from ..errors import ConfigError, DataError
+from ..memory.budget import Budget
 from ..memory.monitor import MONITOR
 from ..messages import say, warn
 from ..pipeline.budget_block import ensure_bounded
+from ..pipeline.language import BoundedLanguage
+from ..units import count
+from ..vectors.access import find_pipeline
+from .base_model import updating_config
 from .checkpoint import identity
 from .checkpoint.archive import Checkpoint
 from .checkpoint.folder import RunFolder
@@ -18,138 +29,191 @@ from .checkpoint.saver import Saver
 from .checkpoint.weights import unsaved_layers
 from .loop import Loop
 from .progress import Progress
-from .session import Session, TrainerFactory, create_nlp, initialize, local_trainer
+from .session import TrainerFactory, create_nlp, initialize, local_trainer
+from .tuning import tune_best
 
 CHECKPOINT_SECONDS = 300.0
 
 
 @dataclass(frozen=True)
 class Result:
-    """`best_score` is model-best's weighted score on the dev corpus."""
+    """`best_score` is model-best's weighted score on the dev corpus, before any tuning. It is
+    None if there is no dev corpus."""
 
     last_step: int
     best_step: int
-    best_score: float
+    best_score: float | None
+
+    def describe(self) -> str:
+        if self.best_score is None:
+            return f"The model was trained for {count(self.last_step + 1, 'step')}."
+        return f"The best model scored {self.best_score:.4f}, at step {self.best_step:,}."
 
 
 def train(
     config: Config,
-    output: Path,
+    output: Path | None,
     *,
     resume: bool = False,
     overwrite: bool = False,
+    base: str | Path | None = None,
+    tune: bool = True,
+    quiet: bool = False,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     trainer: TrainerFactory = local_trainer,
 ) -> Result:
     """Leave model-best, model-last, checkpoints and a log in `output`.
 
     `resume` goes on from the checkpoint there, if there is one. `overwrite` starts over
-    whatever is there. With neither, an unfinished run is an error. After SIGINT or SIGTERM,
-    a checkpoint is saved and `interrupts.Interrupted` is raised.
+    whatever is there. With neither, an unfinished run is an error. `base` is a trained pipeline
+    to start from. `tune` calibrates a preset's model-best on the dev corpus. With `quiet`, only
+    warnings are shown.
+
+    Any thread may call this, one at a time: like spaCy, it seeds the global random states. In
+    the main thread, SIGINT or SIGTERM saves a checkpoint and raises `interrupts.Interrupted`.
     """
-    config = ensure_bounded(config)
-    folder = RunFolder(Path(output))
-    MONITOR.start()
-    # What an earlier run in this process left doesn't belong in this one's log.
-    MONITOR.drain()
-    with folder.locked():
-        checkpoint = None if overwrite else _find_checkpoint(folder, resume)
-        try:
-            with MONITOR.phase("initialize"):
-                if checkpoint is not None and _is_done(config, checkpoint, folder):
-                    say(f"{folder.path} has finished training. There is nothing to do.")
-                    return _result(checkpoint.progress())
-                saver, progress = (
-                    _start(config, folder)
-                    if checkpoint is None
-                    else _resume(config, folder, checkpoint)
-                )
-        except ConfigValidationError as error:
-            raise invalid_config(error) from error
-        with trainer(saver.session) as worker:
-            Loop(worker, saver, progress, checkpoint_seconds=checkpoint_seconds).run()
-    return _result(progress)
+    with ExitStack() as stack:
+        streams: tuple[IO[str], IO[str]] = sys.stdout, sys.stderr
+        if quiet:
+            stack.enter_context(messages.quiet())
+            nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf8"))
+            streams = nowhere, nowhere
+        if output is None:
+            warn("There is no --output folder, so nothing of this run will be kept.")
+        path = output or stack.enter_context(TemporaryDirectory(dir=scratch_folder()))
+        run = _Run.of(config, RunFolder(Path(path)), base)
+        MONITOR.start()
+        # What an earlier run in this process left doesn't belong in this one's log.
+        MONITOR.drain()
+        stack.enter_context(run.folder.locked())
+        checkpoint = None if overwrite else run.find_checkpoint(resume)
+        progress, filled, budget = run.finish(checkpoint, trainer, checkpoint_seconds, streams)
+        # The guard would keep the pipeline and its optimizer alive.
+        budget.guard.relieve = lambda n_bytes: False
+        result = Result(progress.step, progress.model_best_step, progress.best_score)
+        say(result.describe() + ("" if output is None else f" It is in {run.folder.best}."))
+        if tune and output is not None:
+            tune_best(run.folder, filled, step=result.best_step, max_memory=budget.max_memory)
+        budget.guard.report()
+    return result
 
 
-def _find_checkpoint(folder: RunFolder, resume: bool) -> Checkpoint | None:
-    if resume:
-        checkpoint = folder.newest()
-        if checkpoint is None:
-            say(f"{folder.path} has no checkpoint to resume from. Starting afresh.")
-        return checkpoint
-    if steps := folder.steps():
-        try:
-            finished = Checkpoint(folder.checkpoint_path(steps[-1])).progress().finished
-        except DataError:
-            finished = False
-        if not finished:
-            raise ConfigError(
-                f"{folder.path} holds an unfinished run, saved at step {steps[-1]:,}.",
-                "Go on with --resume, start over with --overwrite, or choose another folder.",
-            )
-        say(f"Replacing the finished run in {folder.path}.")
-    return None
+@dataclass(frozen=True)
+class _Run:
+    config: Config
+    folder: RunFolder
+    base: Path | None
 
-
-def _is_done(config: Config, checkpoint: Checkpoint, folder: RunFolder) -> bool:
-    """Decided without initialising the model."""
-    progress = checkpoint.progress()
-    if not progress.finished or not folder.agrees_with(progress):
-        return False
-    nlp = build_nlp(config)
-    identity.check_settings(checkpoint.state["settings"], identity.fixed_settings(nlp), folder.path)
-    training = nlp.config.interpolate()["training"]
-    return progress.should_stop(training) and not identity.changed_data(
-        checkpoint.state["data"], identity.describe_data(nlp)
-    )
-
-
-def _start(config: Config, folder: RunFolder) -> tuple[Saver, Progress]:
-    nlp = create_nlp(config)
-    settings, given = identity.fixed_settings(nlp), identity.component_settings(nlp)
-    session = initialize(nlp, config)
-    if layers := unsaved_layers(nlp):
-        warn(f"Checkpoints can't hold the weights of {layers[0]}, so this run can't be resumed.")
-    record: dict[str, Any] = {
-        "settings": settings,
-        "chosen": identity.chosen_settings(given, nlp),
-        "data": identity.describe_data(nlp),
-    }
-    saver = Saver(session, session.batches(), folder, record)
-    folder.clear()
-    return saver, Progress()
-
-
-def _resume(config: Config, folder: RunFolder, checkpoint: Checkpoint) -> tuple[Saver, Progress]:
-    record = {key: checkpoint.state[key] for key in ("settings", "chosen", "data")}
-    session = _rebuild(config, record, folder.path)
-    identity.check_data(record["data"], identity.describe_data(session.nlp), folder.path)
-    progress = checkpoint.progress()
-    if not progress.should_stop(session.training):
-        progress = replace(progress, finished=False, final=None, epochs_done=0)
-    saver = Saver(session, session.batches(), folder, record)
-    saver.restore(checkpoint, progress)
-    say(f"Resuming {folder.path} after step {progress.step:,}.")
-    return saver, progress
-
-
-def _rebuild(config: Config, record: dict[str, Any], output: Path) -> Session:
-    nlp = create_nlp(config)
-    identity.check_settings(record["settings"], identity.fixed_settings(nlp), output)
-    if record["chosen"]:
-        nlp = create_nlp(identity.with_chosen(config, record["chosen"]))
-    session = initialize(nlp, config, resuming=True)
-    if layers := unsaved_layers(nlp):
-        raise ConfigError(
-            f"Can't resume {output}: checkpoints don't hold the weights of {layers[0]}.",
-            "Start over with --overwrite.",
+    @classmethod
+    def of(cls, config: Config, folder: RunFolder, model: str | Path | None) -> "_Run":
+        if model is None:
+            return cls(ensure_bounded(config), folder, None)
+        base = find_pipeline(model)
+        is_replaced = any(
+            base.resolve().is_relative_to(own.resolve()) for own in (folder.best, folder.last)
         )
-    return session
+        if is_replaced or folder.path.resolve().is_relative_to(base.resolve()):
+            raise ConfigError(
+                f"Training into {folder.path} would change {base}, which it starts from.",
+                "Choose another output folder.",
+            )
+        return cls(ensure_bounded(updating_config(config, base)), folder, base)
 
+    def find_checkpoint(self, resume: bool) -> Checkpoint | None:
+        folder = self.folder
+        if resume:
+            checkpoint = folder.newest()
+            if checkpoint is None:
+                say(f"{folder.path} has no checkpoint to resume from. Starting afresh.")
+            return checkpoint
+        if steps := folder.steps():
+            try:
+                finished = Checkpoint(folder.checkpoint_path(steps[-1])).progress().finished
+            except DataError:
+                finished = False
+            if not finished:
+                raise ConfigError(
+                    f"{folder.path} holds an unfinished run, saved at step {steps[-1]:,}.",
+                    "Go on with --resume, start over with --overwrite, or choose another folder.",
+                )
+            say(f"Replacing the finished run in {folder.path}.")
+        return None
 
-def _result(progress: Progress) -> Result:
-    best = progress.model_best_step
-    scores = {step: score for score, step in progress.results}
-    if progress.final is not None:
-        scores[progress.step] = progress.final["score"]
-    return Result(progress.step, best, float(scores[best]))
+    def finish(
+        self,
+        checkpoint: Checkpoint | None,
+        trainer: TrainerFactory,
+        checkpoint_seconds: float,
+        streams: tuple[IO[str], IO[str]],
+    ) -> tuple[Progress, Config, Budget]:
+        """Train whatever is left. The config comes back filled and interpolated."""
+        with resolving(), MONITOR.phase("initialize"):
+            if checkpoint is not None and (nlp := self._if_done(checkpoint)) is not None:
+                say(f"{self.folder.path} has finished training. There is nothing to do.")
+                return checkpoint.progress(), nlp.config.interpolate(), nlp.membound.budget
+            saver, progress = self._start() if checkpoint is None else self._resume(checkpoint)
+        nlp = saver.session.nlp
+        with trainer(saver.session) as worker:
+            Loop(
+                worker, saver, progress, checkpoint_seconds=checkpoint_seconds, streams=streams
+            ).run()
+        return progress, nlp.config.interpolate(), nlp.membound.budget
+
+    def _if_done(self, checkpoint: Checkpoint) -> BoundedLanguage | None:
+        """The pipeline without weights, if the run needs no more training."""
+        progress = checkpoint.progress()
+        if not progress.finished or not self.folder.agrees_with(progress):
+            return None
+        nlp = build_nlp(self.config)
+        self._check_settings(checkpoint, nlp)
+        if not progress.should_stop(nlp.config.interpolate()["training"]):
+            return None
+        try:
+            identity.check_data(checkpoint.state["data"], nlp, self.folder.path)
+        except DataError:
+            # An initialised pipeline may tokenise in another way. Resuming finds out.
+            return None
+        return nlp
+
+    def _start(self) -> tuple[Saver, Progress]:
+        nlp = create_nlp(self.config)
+        settings, given = identity.fixed_settings(nlp, self.base), identity.component_settings(nlp)
+        session = initialize(nlp, self.config, base=self.base)
+        if layers := unsaved_layers(nlp):
+            warn(
+                f"Checkpoints can't hold the weights of {layers[0]}, so this run can't be resumed."
+            )
+        record: dict[str, Any] = {
+            "settings": settings,
+            "chosen": identity.chosen_settings(given, nlp),
+            "data": identity.describe_data(nlp),
+        }
+        saver = Saver(session, session.batches(), self.folder, record)
+        self.folder.clear()
+        return saver, Progress()
+
+    def _resume(self, checkpoint: Checkpoint) -> tuple[Saver, Progress]:
+        record = {key: checkpoint.state[key] for key in ("settings", "chosen", "data")}
+        nlp, path = create_nlp(self.config), self.folder.path
+        self._check_settings(checkpoint, nlp)
+        if record["chosen"]:
+            nlp = create_nlp(identity.with_chosen(self.config, record["chosen"]))
+        session = initialize(nlp, self.config, resuming=True, base=self.base)
+        if layers := unsaved_layers(nlp):
+            raise ConfigError(
+                f"Can't resume {path}: checkpoints don't hold the weights of {layers[0]}.",
+                "Start over with --overwrite.",
+            )
+        record["data"] = identity.check_data(record["data"], nlp, path)
+        progress = checkpoint.progress()
+        if not progress.should_stop(session.training):
+            progress = replace(progress, finished=False, final=None, epochs_done=0)
+        saver = Saver(session, session.batches(), self.folder, record)
+        with nlp.membound.budget.guard.deferring():
+            saver.restore(checkpoint, progress)
+        say(f"Resuming {path} after step {progress.step:,}.")
+        return saver, progress
+
+    def _check_settings(self, checkpoint: Checkpoint, nlp: BoundedLanguage) -> None:
+        now = identity.fixed_settings(nlp, self.base)
+        identity.check_settings(checkpoint.state["settings"], now, self.folder.path)

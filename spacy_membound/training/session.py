@@ -1,54 +1,80 @@
 """Builds a pipeline and its training objects in spaCy's order, so that they get its weights."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, Protocol
 
 from spacy.language import Language
 from spacy.schemas import ConfigSchemaTraining
-from spacy.training import Example
-from spacy.training.loop import create_evaluation_callback, subdivide_batch
+from spacy.training.loop import create_evaluation_callback
 from spacy.util import get_sourced_components, load_model_from_config, registry, resolve_dot_names
 from thinc.api import Config, Optimizer, fix_random_seed, get_current_ops, set_gpu_allocator
 
 from ..compat.training import link_components
+from ..corpus.examples import ExampleBatch
 from ..corpus.reader import Corpus
 from ..errors import ConfigError
-from ..messages import warn
-from ..pipeline.state import state_of
-from .batches import Batches, Reader
+from ..messages import say, warn
+from ..pipeline.corpora import classifiers
+from ..pipeline.language import BoundedLanguage, as_bounded
+from .base_model import add_labels, labels_in, listed, load_base
+from .batches import Batches, Reader, subdivide
+from .checkpoint.identity import has_dev
+from .progress import BestRule
 
 # What spaCy shows a streamed corpus's components at initialization.
 STREAM_SAMPLE = 100
 _LEAST = {"eval_frequency": 1, "accumulate_gradient": 1, "max_steps": 0, "max_epochs": -1}
 
 
-def create_nlp(config: Config) -> Language:
+def create_nlp(config: Config) -> BoundedLanguage:
     """Seed the random states and build the pipeline. Its weights aren't allocated yet."""
     _seed(config.interpolate().get("training", {}))
-    return load_model_from_config(config, auto_fill=True)
+    return as_bounded(load_model_from_config(config, auto_fill=True))
 
 
 @dataclass
 class Session:
-    """A pipeline with its resolved [training] block and its readers."""
+    """A pipeline with its resolved [training] block and its readers. `base` is the trained
+    pipeline that it started from, if any."""
 
-    nlp: Language
+    nlp: BoundedLanguage
     training: dict[str, Any]
     train_corpus: Reader
-    dev_corpus: Reader
+    dev_corpus: Reader | None = None
+    base: Path | None = None
+    rule: BestRule = BestRule()
 
     @classmethod
-    def resolve(cls, nlp: Language) -> "Session":
+    def resolve(cls, nlp: BoundedLanguage) -> "Session":
         config = nlp.config.interpolate()
         training = registry.resolve(config["training"], schema=ConfigSchemaTraining)  # type: ignore[arg-type]
         for name, least in _LEAST.items():
             if training[name] < least:
                 raise ConfigError(f"training.{name} is {training[name]}.", f"Use {least} or more.")
-        names = [training["train_corpus"], training["dev_corpus"]]
-        return cls(nlp, training, *resolve_dot_names(config, names))
+        roles = ["train", "dev"] if has_dev(config) else ["train"]
+        readers = resolve_dot_names(config, [training[f"{role}_corpus"] for role in roles])
+        session = cls(nlp, training, *readers)
+        if session.dev_corpus is None and not session.has_end:
+            raise ConfigError(
+                "There is no dev data, and without it patience can't end the run.",
+                "Give --paths.dev FILE, or --training.max_epochs N, or --training.max_steps N.",
+            )
+        return session
+
+    @property
+    def has_end(self) -> bool:
+        """Whether the run stops without the help of patience."""
+        return self.training["max_epochs"] > 0 or self.training["max_steps"] > 0
+
+    @property
+    def sample_size(self) -> int | None:
+        """How much of the training corpus may be read ahead. None is all of it."""
+        return STREAM_SAMPLE if self.training["max_epochs"] == -1 else None
 
     @property
     def optimizer(self) -> Optimizer:
@@ -70,31 +96,62 @@ class Session:
         return Batches(self.nlp, self.train_corpus, batcher, max_epochs=self.training["max_epochs"])
 
 
-def initialize(nlp: Language, config: Config, *, resuming: bool = False) -> Session:
-    """Initialise `create_nlp(config)` as `spacy train` does, and start a session on it."""
+def initialize(
+    nlp: BoundedLanguage, config: Config, *, resuming: bool = False, base: Path | None = None
+) -> Session:
+    """Initialise `create_nlp(config)` as `spacy train` does, and start a session on it. With a
+    `base`, `config` comes from `updating_config`, and all components count as sourced."""
     first = Session.resolve(nlp)
-    streamed = first.training["max_epochs"] == -1
-    state = state_of(nlp)
-    state.listed = not streamed and not isinstance(first.train_corpus, Corpus)
-    state.resuming = resuming
-    frozen = first.training["frozen_components"]
+    frozen, limit = first.training["frozen_components"], first.sample_size
     sourced = [name for name in get_sourced_components(config.interpolate()) if name not in frozen]
     if sourced:
         with nlp.select_pipes(enable=sourced):
             nlp.resume_training(sgd=first.optimizer)
+    added: list[str] = []
+    if base is not None:
+        load_base(nlp, base)
+        added = add_labels(nlp, labels_in(first.train_corpus, nlp, limit), frozen)
+        nlp.membound.forget()
+        sourced = [name for name in nlp.pipe_names if name not in frozen]
     link_components(nlp)
-    limit = STREAM_SAMPLE if streamed else None
     with nlp.select_pipes(disable=[*frozen, *sourced]):
-        nlp.initialize(lambda: islice(first.train_corpus(nlp), limit), sgd=first.optimizer)
+        nlp.initialize(
+            lambda: islice(first.train_corpus(nlp), limit),
+            sgd=first.optimizer,
+            listed=limit is None and not isinstance(first.train_corpus, Corpus),
+            resuming=resuming,
+        )
     _check_listeners(nlp, frozen, first.training["annotating_components"])
+    rule = _choose_rule(first, added)
     _seed(first.training)
-    return Session.resolve(nlp)
+    return replace(Session.resolve(nlp), base=base, rule=rule)
+
+
+def _choose_rule(session: Session, added: list[str]) -> BestRule:
+    """A model that has hardly seen its `added` labels must not pass for the best."""
+    nlp, dev = session.nlp, session.dev_corpus
+    if dev is None:
+        warn("There is no dev data, so nothing is scored or tuned, and the last model is the best.")
+        return BestRule(first_epoch=math.inf)
+    if added and session.has_end:
+        judged = labels_in(dev, nlp, None)
+        if unjudged := [label for label in added if label not in judged]:
+            warn(f"The dev data lacks the new {listed(unjudged)}, so the last model is the best.")
+            return BestRule(first_epoch=math.inf)
+    if added:
+        say("Evaluations begin after the first epoch, once every new example has been seen.")
+    trained = nlp.membound.route.training(session.training["frozen_components"]).trained
+    converging = [name for name, pipe in classifiers(nlp) if pipe.model.attrs.get("converges")]
+    n_docs = 0
+    if set(trained) <= set(converging) and isinstance(dev, Corpus):
+        n_docs = len(dev.source_view(nlp).docs)
+    return BestRule(first_epoch=1 if added else 0, n_docs=n_docs)
 
 
 class Trainer(Protocol):
     """The work of a step, which may be done here or by other processes."""
 
-    def update(self, batch: list[Example], dropout: float, losses: dict[str, float]) -> None:
+    def update(self, batch: ExampleBatch, dropout: float, losses: dict[str, float]) -> None:
         """Add the batch's losses to `losses`, and make one step of the session's optimizer on
         the session's pipeline. The loop advances the schedules."""
 
@@ -110,13 +167,10 @@ TrainerFactory = Callable[[Session], AbstractContextManager[Trainer]]
 class LocalTrainer:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._evaluate = create_evaluation_callback(
-            session.nlp, session.dev_corpus, session.training["score_weights"]
-        )
 
-    def update(self, batch: list[Example], dropout: float, losses: dict[str, float]) -> None:
+    def update(self, batch: ExampleBatch, dropout: float, losses: dict[str, float]) -> None:
         training = self.session.training
-        for part in subdivide_batch(batch, training["accumulate_gradient"]):
+        for part in subdivide(batch, training["accumulate_gradient"]):
             self.session.nlp.update(
                 part,
                 drop=dropout,
@@ -136,7 +190,16 @@ class LocalTrainer:
                 pipe.finish_update(self.session.optimizer)
 
     def evaluate(self) -> tuple[float, dict[str, Any]]:
-        return self._evaluate()
+        return self.evaluate_with(self.session.nlp)
+
+    def evaluate_with(self, nlp: Any) -> tuple[float, dict[str, Any]]:
+        """`nlp` is the pipeline, or stands in for its `evaluate` and `pipe_names`."""
+        session, dev = self.session, self.session.dev_corpus
+        assert dev is not None
+        # A view is read a chunk at a time, with no object for each example.
+        examples = dev.view(session.nlp) if isinstance(dev, Corpus) else dev(session.nlp)
+        weights = session.training["score_weights"]
+        return create_evaluation_callback(nlp, lambda _: examples, weights)()
 
 
 @contextmanager

@@ -40,8 +40,10 @@ def study_of(config, **options):
 
 
 def finish(fold):
-    (fold.folder / "scores.json").write_text('{"n_docs": 1}')
-    fold.predictions.write_text("{}\n")
+    n_docs = len(numpy.load(fold.subset("test")))
+    (fold.folder / "scores.json").write_text(json.dumps({"n_docs": n_docs}))
+    row = {"id": 0, "gold": ["a"], "label": "a", "cats": {"a": 1.0}}
+    fold.predictions.write_text(n_docs * f"{json.dumps(row)}\n")
 
 
 def test_a_killed_run_resumes_and_tests_each_document_once(data, tmp_path):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 from thinc.api import fix_random_seed
 
+from spacy_membound.corpus.examples import ExampleBatch
 from spacy_membound.distributed import pool as pools
 from spacy_membound.distributed.packing import add_packed
 from spacy_membound.distributed.replica import Replica
@@ -46,7 +47,7 @@ def check_gradient(trainer, batch):
     trainer.session.nlp.update(sorted(batch, key=len), drop=0.2, sgd=False, losses=expected_losses)
     expected = take_gradients(models)
     fix_random_seed(7)
-    arrays = trainer.gradient(batch, 0.2, losses)
+    arrays = trainer.gradient(ExampleBatch.of(batch), 0.2, losses)
     gradients = Gradients()
     add_packed(gradients, models, arrays)
     gradients.commit()

@@ -10,11 +10,13 @@ from spacy.training.loop import train as spacy_train
 from spacy_membound.cli.report import report
 from spacy_membound.errors import DataError
 from spacy_membound.reporting import recorder
-from spacy_membound.reporting.history import read_history
-from spacy_membound.reporting.log import LogWriter, read_events, summarize_confusion
+from spacy_membound.reporting.history import History, read_history
+from spacy_membound.reporting.log import LogWriter, read_events
+from spacy_membound.reporting.summary import summarize_confusion
+from spacy_membound.reporting.time_left import TimeLeft
 from spacy_membound.training.run import train
 from spacy_membound.units import GiB, MiB
-from tests.training.runs import run_config
+from tests.training.runs import run_config, schedule
 
 CONSOLE = {"@loggers": "spacy.ConsoleLogger.v1"}
 
@@ -138,3 +140,31 @@ def test_report_says_what_is_wrong_with_a_log(line, said, tmp_path):
         (tmp_path / "log.jsonl").write_text(json.dumps(line))
     with pytest.raises(DataError, match=said):
         report(tmp_path)
+
+
+def test_time_left_follows_batches_that_grow():
+    """The presets' schedule, on 40,000 documents of 100 words, three times over."""
+    sizes = []
+    while sum(sizes) < 3 * 40_000:
+        sizes.append(int(min(1.005 ** len(sizes), 1024)))
+    seconds = [0.002 + 1e-5 * 100 * size for size in sizes]
+    training = {"max_steps": 0, "max_epochs": 3, "eval_frequency": 100}
+    left = TimeLeft({**training, "batcher": {"size": schedule(1.0, 1024.0, 1.005)}}, 40_000 * 100)
+    for size, taken in zip(sizes[:200], seconds):
+        left.time(1, 100 * size, taken)
+    left.count(200, 100 * sum(sizes[:200]))
+    assert left.steps(200) == len(sizes) - 200
+    expected = sum(seconds[200:]) + 3.0 * (len(sizes) - 200) / 100
+    assert left.seconds(200, evaluate_seconds=3.0) == pytest.approx(expected, rel=0.01)
+
+
+def test_one_step_after_an_evaluation_is_no_plunge_in_the_loss():
+    events = []
+    for start in range(0, 500, 100):
+        events.append({"event": "progress", "step": start + 1, "losses": {"textcat": 0.0}})
+        losses = {"textcat": 50.0}
+        events.append(
+            {"event": "evaluation", "step": start + 100, "losses": losses, "final": False}
+        )
+    curve = History(steps=events).losses()["textcat"]
+    assert [loss for _, loss in curve] == pytest.approx([0.5] * 5, rel=0.02)

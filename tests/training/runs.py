@@ -4,11 +4,13 @@ import os
 import random
 import signal
 
+import numpy
 import spacy
 from spacy.tokens import DocBin
 from thinc.api import Config
 
-from tests.helpers import make_records, small_config
+from spacy_membound.config.init_config import build_config
+from tests.helpers import make_records, small_config, write_jsonl
 
 MODELS = ("model-best", "model-last")
 BOW = {
@@ -48,11 +50,20 @@ class Crash(Exception):
 @spacy.registry.callbacks("tests.stop.v1")
 def create_stop():
     def stop(nlp, info):
-        """$STOP is "12 crash", or "12 SIGKILL" or another signal, to act before step 12."""
+        """$STOP is "12 crash", or "12 SIGKILL" or another signal, to act before step 12.
+        "nan" ruins the weights, and "allocate" passes the budget for a moment."""
         step, _, how = os.environ.get("STOP", "").partition(" ")
         if step == str(info["step"]):
             if how == "crash":
                 raise Crash
+            if how == "nan":
+                for node in nlp.get_pipe("textcat").model.walk():
+                    if node.has_param("b"):
+                        node.get_param("b").fill(float(how))
+                return
+            if how == "allocate":
+                numpy.ones(nlp.membound.budget.guard.room() + 2**24, dtype="uint8")
+                return
             os.kill(os.getpid(), getattr(signal, how))
 
     return stop
@@ -87,6 +98,20 @@ def run_config(data, bounded=True, **dotted):
         "training.logger": {"@loggers": "spacy-membound.MemoryLogger.v1"},
     }
     return Config(small_config(bounded, **{**settings, **dotted})).copy()
+
+
+def preset_config(folder, train, dev, preset="linear", multilabel=False, **training):
+    """A small preset on records, which are written to `folder`."""
+    config = build_config(preset, lang="xx", multilabel=multilabel, max_memory="2GiB")
+    folder.mkdir(exist_ok=True)
+    for role, records in {"train": train, "dev": dev}.items():
+        config["paths"][role] = records and str(write_jsonl(folder / f"{role}.jsonl", records))
+    [component] = config["components"].values()
+    component["model"]["length"] = 4096
+    stop = {"@callbacks": "tests.stop.v1"}
+    config["training"].update({"max_epochs": 3, "eval_frequency": 40, "before_update": stop})
+    config["training"].update(training)
+    return config
 
 
 def contents(folder, pattern="*"):

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from spacy_membound.errors import ConfigError, DataError
 from spacy_membound.reporting.history import read_history
-from spacy_membound.store.store import Store
+from spacy_membound.store.documents import StoredDocuments
 from spacy_membound.training.interrupts import Interrupted
 from spacy_membound.training.run import train
 from spacy_membound.training.session import LocalTrainer
@@ -128,16 +128,17 @@ def test_resuming_a_finished_run_does_nothing(data, whole, tmp_path, monkeypatch
 def test_resume_reads_only_the_documents_still_to_train(data, tmp_path, crash, monkeypatch):
     config = run_config(data, **{"training.eval_frequency": 13})
     crash(14, config, tmp_path)
-    reads, tokens = [], Store.tokens
+    reads, read_ranges = [], StoredDocuments.read_ranges
 
-    def counted(store, i):
-        reads.append(store.source)
-        return tokens(store, i)
+    def counted(documents, attrs, docs, starts, stops):
+        # The dev corpus has 12 documents.
+        reads.extend(set(docs.tolist()) if len(documents) == 24 else ())
+        return read_ranges(documents, attrs, docs, starts, stops)
 
-    monkeypatch.setattr(Store, "tokens", counted)
+    monkeypatch.setattr(StoredDocuments, "read_ranges", counted)
     train(config, tmp_path, resume=True)
     # Two batches of three, and the sample that initialization takes.
-    assert sum(source.endswith("train.spacy") for source in reads) <= 2 * 3 + 1
+    assert 2 * 3 <= len(set(reads)) <= 2 * 3 + 1
 
 
 def test_another_budget_keeps_the_batches(data, tmp_path, crash, monkeypatch):

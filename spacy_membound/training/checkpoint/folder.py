@@ -26,6 +26,26 @@ def stamp(step: int, scored_step: int) -> dict[str, int]:
     return {"step": step, "scored_step": scored_step}
 
 
+@contextmanager
+def lock_folder(path: Path) -> Iterator[None]:
+    """Make the folder, and keep other runs out. The lock ends with the process, so it is never
+    stale."""
+    lock = FileLock(path / ".lock", timeout=0)
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ConfigError(
+                f"{path} is in use by another run.",
+                "Wait for it, stop it, or choose another output folder.",
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -36,24 +56,12 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other runs out, and clear up after a killed one. The lock ends with the
-        process, so it is never stale."""
-        lock = FileLock(self.path / ".lock", timeout=0)
-        with writing(self.path):
-            self._checkpoints.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise ConfigError(
-                    f"{self.path} is in use by another run.",
-                    "Wait for it, stop it, or choose another output folder.",
-                ) from None
-        try:
+        """Keep other runs out, and clear up after a killed one."""
+        with lock_folder(self.path):
             with writing(self.path):
+                self._checkpoints.mkdir(exist_ok=True)
                 self._clear_drafts()
             yield
-        finally:
-            lock.release()
 
     def checkpoint_path(self, step: int) -> Path:
         return self._checkpoints / f"step-{step:09d}.zip"

@@ -1,21 +1,26 @@
 """What must stay the same for a run to be resumed: its settings and its data."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.util import dot_to_object, resolve_dot_names
+from spacy.util import dot_to_object, registry, resolve_dot_names
 from thinc.api import Config
 
 from ...corpus.reader import Corpus
+from ...corpus.view import View
 from ...errors import ConfigError, DataError
+from ...messages import warn
 from ...pipeline.budget_block import CALLBACK
 from ...units import MiB, count
+from .released import released_fingerprint
 
+# Of a corpus's fingerprint. Those of version 0.1.0 have none.
+DATA_VERSION = 2
 START_OVER = "or start over with --overwrite."
 _ROLES = {"train": "training", "dev": "dev"}
 _LISTED = 8
@@ -35,8 +40,9 @@ _FREE_IN_READER = ("path", "subset", "cache_dir")
 Settings = dict[str, Any]
 
 
-def fixed_settings(nlp: Language) -> Settings:
-    """{dotted name: value} of the settings that decide the weights."""
+def fixed_settings(nlp: Language, base: Path | None = None) -> Settings:
+    """{dotted name: value} of the settings that decide the weights. `base` is the pipeline that
+    the run starts from."""
     config = nlp.config.interpolate()
     sections = {name: _without(config[name], free) for name, free in _FREE.items()}
     for slot, block in sections["nlp"].items():
@@ -46,12 +52,28 @@ def fixed_settings(nlp: Language) -> Settings:
         sections[f"corpora.{role}"] = _without(_reader(config, role), _FREE_IN_READER)
     # spaCy orders a streamed corpus in another way.
     sections["training"]["max_epochs"] = -1 if config["training"]["max_epochs"] < 0 else "0 or more"
-    settings = {".".join(path): value for path, value in _leaves(sections)}
+    settings = {".".join(path): value for path, value in leaves(sections)}
+    if base is not None:
+        settings["--from"] = f"a model with the fingerprint {_hash_files(base)[0][:16]}"
     return json.loads(json.dumps(settings, default=str))
 
 
+def at_default(settings: Settings) -> set[str]:
+    """Those that have their registered function's default. A later version may bring new ones,
+    and they change nothing."""
+    found = {name for name, value in settings.items() if value is None}
+    for name, value in settings.items():
+        block, at, kind = name.rpartition(".@")
+        if at and registry.has(kind, value):
+            for key, argument in inspect.signature(registry.get(kind, value)).parameters.items():
+                if settings.get(f"{block}.{key}") == argument.default:
+                    found.add(f"{block}.{key}")
+    return found
+
+
 def check_settings(then: Settings, now: Settings, folder: Path) -> None:
-    changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
+    brought = at_default(now) - then.keys()
+    changed = [n for n in {**then, **now} if then.get(n) != now.get(n) and n not in brought]
     if not changed:
         return
     lines = [
@@ -67,7 +89,7 @@ def check_settings(then: Settings, now: Settings, folder: Path) -> None:
 
 
 def component_settings(nlp: Language) -> dict[tuple[str, ...], Any]:
-    return dict(_leaves(nlp.config.interpolate()["components"]))
+    return dict(leaves(nlp.config.interpolate()["components"]))
 
 
 def chosen_settings(before: Mapping[tuple[str, ...], Any], nlp: Language) -> list[list[Any]]:
@@ -87,40 +109,73 @@ def with_chosen(config: Config, chosen: list[list[Any]]) -> Config:
     return config
 
 
+def has_dev(config: Config) -> bool:
+    """Of an interpolated config. A reader that takes no path has its data from elsewhere."""
+    return _reader(config, "dev").get("path", "") is not None
+
+
+def without_dev(config: Config) -> Config:
+    """A copy of `config` that holds nothing out and reads no dev data."""
+    config = config.copy()
+    names = {role: config["training"].get(f"{role}_corpus", f"corpora.{role}") for role in _ROLES}
+    train, dev = (dot_to_object(config, name) for name in names.values())
+    dev["path"] = None
+    for block in (train, dev):
+        if block.get("holdout"):
+            block.update(holdout=0.0, split=None)
+    return config
+
+
 def describe_data(nlp: Language) -> dict[str, dict[str, Any]]:
     """Each corpus's source, a fingerprint of it, and its size in words."""
     config = nlp.config.interpolate()
-    readers = resolve_dot_names(config, [config["training"][f"{role}_corpus"] for role in _ROLES])
     data = {}
-    for role, reader in zip(_ROLES, readers):
+    for role in _ROLES:
         source = _reader(config, role).get("path")
-        if isinstance(reader, Corpus):
-            view = replace(reader, augmenter=None).view(nlp)
+        if (view := _view(nlp, role)) is not None:
             stats = view.stats()
             fingerprint = view.fingerprint
             size = f"{count(stats.n_docs, 'document')} and {count(stats.n_tokens, 'token')}"
         else:
             fingerprint, size = _hash_files(source)
         data[role] = {"source": str(source), "fingerprint": fingerprint, "size": size}
+        data[role]["version"] = DATA_VERSION
     return data
 
 
-def changed_data(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    return [role for role in _ROLES if then[role]["fingerprint"] != now[role]["fingerprint"]]
-
-
-def check_data(then: Mapping[str, Any], now: Mapping[str, Any], folder: Path) -> None:
-    for role in changed_data(then, now):
+def check_data(then: Mapping[str, Any], nlp: Language, folder: Path) -> dict[str, dict[str, Any]]:
+    """Raise DataError unless the data is what `then` describes. Returns its description now."""
+    now = describe_data(nlp)
+    for role, name in _ROLES.items():
         old, new = then[role], now[role]
+        fingerprint, other = new["fingerprint"], "other text, labels or order"
+        if "version" not in old and (view := _view(nlp, role)) is not None:
+            reader = _reader(nlp.config.interpolate(), role)
+            fingerprint = released_fingerprint(nlp, view, reader, [folder])
+            other += ", or version 0.1.0 began the run on another minor version of Python"
+        if fingerprint == old["fingerprint"]:
+            if old["size"] != new["size"]:
+                warn(f"The {name} data is tokenised in another way now, so the run will differ.")
+            continue
         difference = (
             f"It had {old['size']}, and now has {new['size']}."
             if old["size"] != new["size"]
-            else f"It still has {new['size']}, but other text, labels, order or tokens."
+            else f"It still has {new['size']}, but {other}."
         )
         raise DataError(
-            f"Can't resume {folder}: the {_ROLES[role]} data, {new['source']}, has changed.",
+            f"Can't resume {folder}: the {name} data, {new['source']}, has changed.",
             f"{difference}\nRestore the data that the run began with, {START_OVER}",
         )
+    return now
+
+
+def _view(nlp: Language, role: str) -> View | None:
+    """Without its augmenter. None if another reader reads the corpus, or there is none."""
+    config = nlp.config.interpolate()
+    if role == "dev" and not has_dev(config):
+        return None
+    [reader] = resolve_dot_names(config, [config["training"][f"{role}_corpus"]])
+    return reader.source_view(nlp) if isinstance(reader, Corpus) else None
 
 
 def _reader(config: Config, role: str) -> dict[str, Any]:
@@ -153,10 +208,10 @@ def _without(block: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]
     return {name: value for name, value in block.items() if name not in names}
 
 
-def _leaves(block: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[Any, Any]]:
+def leaves(block: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[Any, Any]]:
     for name, value in block.items():
         if isinstance(value, dict):
-            yield from _leaves(value, (*path, name))
+            yield from leaves(value, (*path, name))
         else:
             yield (*path, name), value
 

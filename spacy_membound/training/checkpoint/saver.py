@@ -12,7 +12,6 @@ from spacy.training.loop import create_before_to_disk_callback
 
 from ...atomic import replace_file, writing
 from ...errors import BudgetError
-from ...memory.monitor import MONITOR
 from ...memory.release import OUT_OF_MEMORY
 from ..batches import Batches
 from ..progress import Progress
@@ -20,6 +19,7 @@ from ..session import Session
 from .archive import Checkpoint, write_checkpoint
 from .folder import STAMP, RunFolder, stamp
 from .randomness import get_random_state, set_random_state
+from .weights import check_finite
 
 
 class Saver:
@@ -38,21 +38,21 @@ class Saver:
 
     def save(self, progress: Progress) -> None:
         started = time.monotonic()
+        check_finite(self.session.nlp)
         random_state = get_random_state()
         state = {**self._identity, "random": random_state, "position": self.batches.position()}
         path = self.folder.checkpoint_path(progress.step)
         try:
-            with MONITOR.phase("save"):
-                with writing(path), replace_file(path) as draft:
-                    write_checkpoint(
-                        draft,
-                        self.session.nlp,
-                        self.session.optimizer,
-                        order=self.batches.order,
-                        progress=progress,
-                        state=state,
-                    )
-                self._save_models(progress)
+            with writing(path), replace_file(path) as draft:
+                write_checkpoint(
+                    draft,
+                    self.session.nlp,
+                    self.session.optimizer,
+                    order=self.batches.order,
+                    progress=progress,
+                    state=state,
+                )
+            self._save_models(progress)
         except OUT_OF_MEMORY as error:
             raise BudgetError(
                 f"Ran out of memory while saving to {self.folder.path}. The last save is intact.",
@@ -104,5 +104,5 @@ class Saver:
         final = progress.final
         nlp.meta["performance"] = final["performance"] if final else progress.performance
         nlp.meta[STAMP] = stamp(progress.step, progress.scored_step)
-        with MONITOR.phase("save"), self.session.averaged():
+        with self.session.averaged():
             self._before_to_disk(nlp).to_disk(path)

@@ -4,6 +4,7 @@ Node ids differ between processes, so everything is named by component and walk 
 """
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 from zipfile import ZipFile
@@ -13,7 +14,7 @@ from thinc.api import Model, Optimizer, deserialize_attr, serialize_attr
 from thinc.util import torch2xp
 
 from ...compat.training import torch_module
-from ...errors import ConfigError
+from ...errors import ConfigError, DivergedError
 from ...optim.gradients import held_gradient
 from ...sparse_files import read_array, write_array
 
@@ -50,6 +51,7 @@ def read_weights(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
     optimizer's state. Its schedules are left alone."""
     index = json.loads(archive.read(_INDEX))
     nodes = _nodes(nlp)
+    _regrow(nodes, index["arrays"])
     params = dict(_params(nodes))
     _check_shapes(params, index["arrays"])
     members = set(archive.namelist())
@@ -85,6 +87,19 @@ def read_weights(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
         if key[0] == node.id and key[1] in node.param_names and "sparse_step" not in node.attrs:
             # Once a parameter has had a gradient, thinc steps it even when it gets none.
             held_gradient(node, key[1])
+
+
+def check_finite(nlp: Language) -> None:
+    """A step can ruin the weights although its own loss was finite. They must not be saved."""
+    for place, node in _nodes(nlp).items():
+        for name in filter(node.has_param, node.param_names):
+            array: Any = node.get_param(name).reshape(-1)
+            # One product, since a mask would take memory for every item.
+            if array.dtype.kind == "f" and not math.isfinite(node.ops.xp.vdot(array, array)):
+                raise DivergedError(
+                    f"The weights of {place.partition('/')[0]} have overflowed.",
+                    "Lower training.optimizer.learn_rate.",
+                )
 
 
 def unsaved_layers(nlp: Language) -> list[str]:
@@ -153,6 +168,15 @@ def _optimizer_keys(
         found -= own
         for name in sorted(own):
             yield place, (owner.id, name)
+
+
+def _regrow(nodes: dict[str, Model], saved: dict[str, Any]) -> None:
+    """Give the layers whose tables grow as they train the shapes that they had reached."""
+    for place, node in nodes.items():
+        for name in node.param_names if node.attrs.get("grows") else ():
+            entry = saved.get(f"params/{place}/{name}")
+            if entry is not None:
+                node.set_param(name, node.ops.xp.zeros(entry["shape"], dtype=entry["dtype"]))
 
 
 def _check_shapes(params: dict[str, Any], saved: dict[str, Any]) -> None:

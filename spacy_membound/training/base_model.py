@@ -1,0 +1,109 @@
+"""`train --from`: a run that starts from a trained pipeline, and may add labels to it."""
+
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from spacy.language import Language
+from spacy.ml.models.textcat import NEG_VALUE
+from thinc.api import Config
+
+from ..config.files import load_config
+from ..corpus.examples import cats_of
+from ..corpus.reader import Corpus
+from ..errors import ConfigError
+from ..messages import say, warn
+from ..pipeline.corpora import classifiers
+from ..pipeline.labels import used_labels
+from ..units import count
+from ..vectors.files import reading
+from .batches import Reader
+from .checkpoint.identity import leaves
+
+_FROM_THE_MODEL = ("lang", "pipeline", "disabled", "tokenizer", "vectors")
+_LISTED = 10
+
+
+def updating_config(config: Config, base: Path) -> Config:
+    """`config`'s data, training settings and budget, around the pipeline saved in `base`.
+    Components that only `base` has are frozen."""
+    saved = load_config(base / "config.cfg").interpolate()
+    given, kept = config["nlp"].get("pipeline", []), saved["nlp"]["pipeline"]
+    if lacking := [name for name in given if name not in kept]:
+        raise ConfigError(
+            f'The config trains "{lacking[0]}", but {base} has only {", ".join(kept)}.',
+            "Leave out the config, to use the model's own. To add a component to a pipeline, "
+            "source the others in the config and train without --from.",
+        )
+    theirs = dict(leaves(saved["components"]))
+    ours = leaves(config.interpolate().get("components", {}))
+    if any(value not in (theirs.get(path), "auto") for path, value in ours):
+        say(f"The components are those of {base}, not those that the config describes.")
+    for block in saved["components"].values():
+        if "nO" in block.get("model", {}):
+            block["model"]["nO"] = None
+    config = config.copy()
+    config["nlp"].update({key: saved["nlp"][key] for key in _FROM_THE_MODEL if key in saved["nlp"]})
+    config["components"] = saved["components"]
+    # The rest of this block would replace what the model has learnt or loaded.
+    config["initialize"] = {"vectors": None, "init_tok2vec": None}
+    config["initialize"]["tokenizer"] = saved.get("initialize", {}).get("tokenizer", {})
+    training = config.setdefault("training", {})
+    frozen = training.get("frozen_components", [])
+    training["frozen_components"] = [name for name in kept if name in frozen or name not in given]
+    return config
+
+
+def load_base(nlp: Language, base: Path) -> None:
+    with reading(base):
+        nlp.from_disk(base, exclude=["config"])
+
+
+def labels_in(corpus: Reader, nlp: Language, limit: int | None) -> list[str]:
+    """The labels that some document has. `limit` is for a stream that may never end."""
+    if not isinstance(corpus, Corpus):
+        found = (cats_of(example) for example in islice(corpus(nlp), limit))
+        return list({label: 0 for cats in found for label, value in cats.items() if value >= 0.5})
+    return used_labels(corpus.source_view(nlp))
+
+
+def add_labels(nlp: Language, labels: list[str], frozen: list[str]) -> list[str]:
+    """Give the classifiers that are trained those of `labels` that none has, and return them."""
+    known = {label for _, textcat in classifiers(nlp) for label in textcat.labels}
+    added = [label for label in labels if label not in known]
+    for name, textcat in classifiers(nlp):
+        if name in frozen:
+            continue
+        if lacking := [label for label in textcat.labels if label not in labels]:
+            warn(
+                f"The new data has no example of {name}'s {listed(lacking)}. What it isn't shown, "
+                "it may forget: train on the old and the new data together to prevent that."
+            )
+        if added and not textcat.is_resizable:
+            raise ConfigError(
+                f"The data has the new {listed(added)}, but {name}'s architecture can't grow.",
+                "Train afresh on the old and the new data, without --from. The presets can grow, "
+                "as can spaCy's TextCatBOW (v2 and later), TextCatCNN.v2 and TextCatReduce.",
+            )
+        for label in added:
+            textcat.add_label(label)
+        if added:
+            _unblock_biases(textcat.model.walk())
+            say(f"Added to {name} the {listed(added)}.")
+    return added
+
+
+def listed(labels: list[str]) -> str:
+    names = ", ".join(f'"{label}"' for label in labels[:_LISTED])
+    more = f" and {count(len(labels) - _LISTED, 'other')}" if len(labels) > _LISTED else ""
+    return f"label{'s' * (len(labels) > 1)} {names}{more}"
+
+
+def _unblock_biases(nodes: Iterable[Any]) -> None:
+    """spaCy gives a new label a bias of -5000, which no amount of training would undo."""
+    for node in nodes:
+        if "b" in node.param_names and node.has_param("b"):
+            b = node.get_param("b")
+            if (is_new := b == NEG_VALUE).any():
+                b[is_new] = b[~is_new].min()
