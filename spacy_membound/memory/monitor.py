@@ -133,11 +133,12 @@ class Monitor:
         next_search = 0.0
         while self._thread is threading.current_thread():
             try:
-                # Finding children reads the whole process table, so it is done less often.
+                # Finding children reads the whole process table, so it is done less often,
+                # least of all where none are expected.
                 if time.monotonic() >= next_search:
                     known = self._children
                     self._children = {p: known.get(p) or Gauge(p) for p in descendants()}
-                    next_search = time.monotonic() + 1.0
+                    next_search = time.monotonic() + (0.2 if self._phase == "prepare" else 1.0)
                 self.sample()
             except (MemoryError, OSError):
                 # Short of memory or of file handles: the run may recover, so only skip a beat.

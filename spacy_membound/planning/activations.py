@@ -66,7 +66,7 @@ def prediction_costs(work: Workload) -> list[Costs]:
 def keepable_bytes(work: Workload, choices: Choices, costs: Costs, longest: int) -> int:
     """The activations that an update can keep beyond the tiles that it has in hand, if its
     longest document has `longest` tokens."""
-    batch, settings = batches_of(work, choices).largest, choices.settings
+    batch, settings = _padded_batch(work, choices), choices.settings
     if general_bytes_per_token(work, training=True):
         return _micro_batch(work, choices, longest) * costs.kept_per_token
     n_tokens = min(batch, max(costs.group_tiles * settings.tile_size, longest))
@@ -99,23 +99,34 @@ def prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     settings, dev = choices.settings, work.dev
     n_tokens = min(choices.predict_tokens, dev.n_tokens) if dev else choices.predict_tokens
     longest = max(n_tokens, dev.max_length if dev else 0)
+    n_docs = -(-n_tokens // mean_length(dev)) if dev else n_tokens
     if general_bytes_per_token(work, training=False):
         yield _activations(work, longest, EVALUATE)
     elif work.predicts_docs:
         yield _docs(longest, EVALUATE, "Remove the components that change a document's tokens.")
 
     def workspace(costs: Costs) -> int:
-        threads = min(settings.threads, -(-longest // settings.tile_size))
-        n_tokens = (1 if costs.sequential else threads) * _tile_width(costs, settings.tile_size)
-        return _workspace(costs, n_tokens * costs.predict_per_token)
+        if costs.sequential:
+            width = _tile_width(costs, settings.tile_size)
+        else:
+            padded = longest + n_docs * work.gap
+            threads = min(settings.threads, -(-padded // settings.tile_size))
+            width = threads * _tile_width(costs, min(settings.tile_size, padded))
+        return _workspace(costs, width * costs.predict_per_token)
 
     if costs := max(prediction_costs(work), key=workspace, default=None):
         yield from _tiles(work, "tiles for prediction", workspace(costs), costs, EVALUATE)
-    n_docs = -(-n_tokens // mean_length(dev)) if dev else n_tokens
     cells = min(n_docs * work.n_labels, _CHUNK_CELLS)
     held = dev.n_docs * work.n_labels * _SCORE_BYTES_PER_CELL if dev else 0
     scores = cells * _CHUNK_BYTES_PER_CELL + min(held, choices.score_bytes)
     yield Part("scores", scores, (EVALUATE,))
+
+
+def _padded_batch(work: Workload, choices: Choices) -> int:
+    """The places that the largest batch takes in tiles."""
+    assert work.train is not None
+    n_tokens = batches_of(work, choices).largest
+    return n_tokens + (n_tokens // mean_length(work.train) - 1) * work.gap
 
 
 def _micro_batch(work: Workload, choices: Choices, longest: int) -> int:
@@ -127,7 +138,7 @@ def _micro_batch(work: Workload, choices: Choices, longest: int) -> int:
 
 def _training_workspace(work: Workload, choices: Choices, costs: Costs) -> int:
     assert work.train is not None
-    settings, batch = choices.settings, batches_of(work, choices).largest
+    settings, batch = choices.settings, _padded_batch(work, choices)
     per_token, longest = costs.train_per_token, work.train.max_length
     if costs.sequential:
         return _workspace(costs, per_token * _tile_width(costs, settings.tile_size))

@@ -29,6 +29,8 @@ class Workload:
     update: Training | None
     batches: BatchSizes | None
     vectors: VectorsInfo
+    # The places that a tile leaves empty between two documents.
+    gap: int
     # The [training] block, interpolated.
     training: Mapping[str, Any]
     # Whether the loop lists the examples, and whether they are `Doc`s rather than stored.
@@ -80,6 +82,7 @@ def describe_workload(
         live = sum(4 * table.n_live for table in part.tables if table.on_host or not on_gpu)
         held += min(live, part.allocated_bytes)
     listed = listed and training.get("max_epochs") != -1
+    engines = [way.engine for way in route.classifiers.values()]
     load_libraries()
     release()
     return Workload(
@@ -89,6 +92,7 @@ def describe_workload(
         update=update,
         batches=read_batches(training, train) if train else None,
         vectors=vectors,
+        gap=max((engine.encoder.gap for engine in engines if engine and engine.encoder), default=0),
         training=training,
         listed=listed,
         lists_docs=bool(listed and train and not stored and _reads_files(config)),
