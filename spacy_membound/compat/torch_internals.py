@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from thinc.api import Shim
+from thinc.api import Shim, get_torch_default_device
 
 # On the host, PyTorch reports a failed allocation as a plain RuntimeError.
 _ALLOCATION_FAILURE = re.compile("DefaultCPUAllocator|bad_alloc|could not create a primitive$")
@@ -34,8 +34,8 @@ def module_of(shim: Shim) -> Any:
     return shim._model
 
 
-def is_mixed_precision(shim: Any) -> bool:
-    return shim._mixed_precision
+def uses_autocast(shim: Any) -> bool:
+    return shim._mixed_precision and get_torch_default_device().type == "cuda"
 
 
 def scaler_of(shim: Any) -> Any:

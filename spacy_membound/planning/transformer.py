@@ -41,18 +41,19 @@ def transformer_needs(model: Model) -> TransformerNeeds | None:
     from ..engine.transformer.costs import PIECES_PER_TOKEN, transformer_costs, transformer_tables
     from ..engine.transformer.recognise import span_rule
     from ..engine.transformer.shape import shape_of
+    from ..engine.transformer.spans import StridedSpans
 
     node = max(nodes, key=lambda node: shape_of(node).n_weights)
     shape = shape_of(node)
     try:
-        overlap = span_rule(node).overlap
+        rule = span_rule(node)
     except Unknown:
-        overlap = 1.5
-    pieces = len(nodes) * PIECES_PER_TOKEN * overlap
+        rule = StridedSpans(window=128, stride=96)
+    pieces = len(nodes) * PIECES_PER_TOKEN * rule.overlap
     unloaded = [shape_of(node) for node in nodes if not has_weights(shim_of(node))]
     return TransformerNeeds(
         tables=tuple(table for node in nodes for table in transformer_tables(shape_of(node))),
-        costs=transformer_costs(shape, overlap),
+        costs=transformer_costs(shape, rule),
         width=shape.width,
         train_per_token=int(pieces * (4 * shape.width * _TRAIN_COPIES + _ALIGNMENT_BYTES)),
         predict_per_token=int(pieces * (4 * shape.width * _PREDICT_COPIES + _ALIGNMENT_BYTES)),

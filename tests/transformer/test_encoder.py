@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokeniz
 
 from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.transformer.batches import sort_into_batches
+from spacy_membound.engine.transformer.wordpieces import warn_of_cut
 from spacy_membound.errors import ConfigError
 from tests.engine.pipelines import (
     assert_close,
@@ -33,8 +34,6 @@ from tests.transformer.pipelines import (
     stock_gradients,
 )
 from tests.transformer.support import MINILM
-
-pytestmark = pytest.mark.filterwarnings("ignore:A span has more than")
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -98,10 +97,20 @@ def test_a_tokenizer_without_offsets_matches_stock(tiny_bert, tmp_path):
     assert_matches_stock(nlp, make_docs(nlp, [30, 4]), tile_size=32)
 
 
-def test_a_span_past_the_models_limit_is_cut_as_in_stock_with_a_warning(tiny_bert):
+def test_a_span_past_the_models_limit_is_cut_as_in_stock_with_a_warning(tiny_bert, capsys):
     nlp = make(tiny_bert, get_spans=spans("doc"))
-    with pytest.warns(UserWarning, match="more than the 64 wordpieces"):
-        assert_matches_stock(nlp, make_docs(nlp, [5000, 9]), tile_size=64)
+    warn_of_cut.cache_clear()
+    assert_matches_stock(nlp, make_docs(nlp, [2500, 9]), tile_size=64)
+    assert capsys.readouterr().err.count("more than the 64 wordpieces") == 1
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_hugging_faces_own_checkpointing_does_not_change_the_gradient(tiny_bert):
+    nlp = make(tiny_bert, dropout=True)
+    docs = make_docs(nlp, [20])
+    expected, _ = engine_gradients(nlp, docs)
+    shim(nlp)._model.gradient_checkpointing_enable()
+    assert_identical(engine_gradients(nlp, docs)[0], expected)
 
 
 def test_empty_and_blank_documents_change_nothing_for_the_others(tiny_bert):

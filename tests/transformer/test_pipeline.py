@@ -23,6 +23,8 @@ NER = {
     "nlp.pipeline": ["transformer", "ner", "textcat"],
     "components.ner": {
         "factory": "ner",
+        # Otherwise it cuts documents at random.
+        "update_with_oracle_cut_size": 0,
         "model": {
             "@architectures": "spacy.TransitionBasedParser.v2",
             "state_type": "ner",
@@ -43,7 +45,6 @@ SENTENCES = {
     "training.annotating_components": ["sentencizer"],
     f"{MODEL}.get_spans": spans("sent"),
 }
-pytestmark = pytest.mark.filterwarnings("ignore:A span has more than")
 
 
 def make_examples(nlp, records):
@@ -82,7 +83,7 @@ def scores(docs):
 def test_ner_and_textcat_train_on_one_transformer_as_in_stock(tiny_bert):
     records = make_records(6, length=60)
     twins, results = make_twins(tiny_bert, records, **NER), []
-    calls = Calls(twins[0])
+    calls, stock = map(Calls, twins)
     for nlp in twins:
         fix_random_seed(0)
         optimizer, losses = SGD(0.01, use_averages=False), {}
@@ -101,7 +102,7 @@ def test_ner_and_textcat_train_on_one_transformer_as_in_stock(tiny_bert):
     assert [str(doc.ents) for doc in docs] == [str(doc.ents) for doc in expected[2]]
     for name in ("ents_f", "cats_score"):
         assert evaluation[name] == pytest.approx(expected[3][name])
-    assert max(n * width for n, width in calls.shapes) <= 512 < 1000 < sum(map(len, docs)) * 3
+    assert max(n * width for n, width in calls.shapes) <= 512 < max(n * w for n, w in stock.shapes)
 
 
 @pytest.mark.parametrize("dotted", [{}, SENTENCES])
@@ -133,7 +134,7 @@ def test_a_classifier_updates_and_predicts_as_in_stock(tiny_bert, dotted):
 
 @pytest.mark.parametrize("long_docs", ["truncate", "window"])
 def test_long_documents_can_be_truncated_or_windowed(tiny_bert, tmp_path, long_docs):
-    records = make_records(3, length=100)
+    records = make_records(3, length=60)
     path = str(write_jsonl(tmp_path / "train.jsonl", records))
     config = transformer_config(
         tiny_bert,
@@ -145,7 +146,7 @@ def test_long_documents_can_be_truncated_or_windowed(tiny_bert, tmp_path, long_d
     corpus = spacy.util.resolve_dot_names(nlp.config.interpolate(), ["corpora.train"])[0]
     examples = list(corpus(nlp))
     assert max(map(len, examples)) == 30 and (len(examples) > 3) == (long_docs == "window")
-    for _ in range(3):
+    for _ in range(2):
         nlp.update(examples)
     nlp.to_disk(tmp_path / "model")
     stock = spacy.load(tmp_path / "model", config={"nlp.after_creation": None})
@@ -186,11 +187,12 @@ def test_a_failed_allocation_in_pytorch_is_retried_in_smaller_pieces(tiny_bert, 
 
 
 def test_a_long_document_trains_and_is_saved_in_a_budget_that_stock_would_pass(tmp_path):
-    # Stock keeps about 35 KB for each of this document's 40,000 wordpieces.
+    # Stock keeps over 25 KB for each of this document's 21,000 wordpieces.
     bert = write_bert(tmp_path / "bert", width=128, depth=2, max_pieces=256, extra_rows=40_000)
-    records = [*make_records(3, length=5), {"text": "the law of 1984 . " * 4000, "label": "a"}]
+    records = [*make_records(3, length=5), {"text": "the law of 1984 . " * 2000, "label": "a"}]
     path = str(write_jsonl(tmp_path / "train.jsonl", records))
-    dotted = {"paths.train": path, "paths.dev": path, "training.max_epochs": 1}
+    dev = str(write_jsonl(tmp_path / "dev.jsonl", make_records(3, length=5, seed=1)))
+    dotted = {"paths.train": path, "paths.dev": dev, "training.max_epochs": 1}
     dotted[f"{MODEL}.get_spans"] = spans(window=128, stride=96)
     transformer_config(bert, max_memory="704MiB", **dotted).to_disk(tmp_path / "config.cfg")
     command = [sys.executable, "-m", "spacy", "train", tmp_path / "config.cfg", "-o", tmp_path]

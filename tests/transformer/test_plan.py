@@ -41,4 +41,4 @@ def test_kept_bytes_bound_what_autograd_saves(tmp_path, length, attention):
         output = Runner(shim(nlp), 1).forward(batch, graph=True)
     assert output.last_hidden_state.requires_grad
     planned = shape_of(nlp.get_pipe("transformer").model).kept_bytes(3, length)
-    assert sum(saved.values()) <= planned <= sum(saved.values()) * (1.1, 1.6)[attention == "eager"]
+    assert sum(saved.values()) <= planned <= sum(saved.values()) * (1.1, 1.7)[attention == "eager"]

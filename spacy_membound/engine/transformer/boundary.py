@@ -18,7 +18,7 @@ from ...optim.torch_gradients import TorchGradient
 from ..settings import Settings
 from .batches import SpanBatch, sort_into_batches
 from .runner import Runner, span_keys
-from .shape import measure_module
+from .shape import loaded_shape
 
 
 def run_in_batches(transformer: Model, settings: Settings) -> None:
@@ -34,8 +34,8 @@ class _Forward:
 
     def __call__(self, node: Model, wordpieces: Any, is_train: bool) -> tuple[Any, Callable]:
         runner = Runner(node.shims[0], self.settings.threads)
-        shape = measure_module(runner.module)
-        room = self.settings.keep_bytes + shape.graph_room(self.settings.tile_size) // 2
+        shape = loaded_shape(runner.shim)
+        room = self.settings.keep_bytes + shape.graph_room(self.settings.tile_size)
         batches = _batches(wordpieces, self.settings.tile_size, is_train)
         kept: dict[int, Any] = {}
         whole: dict[str, Any] = {}

@@ -1,12 +1,15 @@
 """What a transformer of a given shape costs. A tile's "tokens" are wordpieces here."""
 
-from ..costs import Costs, WeightTable, dense_table
-from .shape import Shape
+import math
 
-# In English prose, with a span's special wordpieces and its padding. Only the bytes that are
-# worth keeping follow from this: what is really kept is counted.
-PIECES_PER_TOKEN = 1.35
-_USUAL_SPAN = 160
+from ..costs import Costs, WeightTable, dense_table
+from .shape import USUAL_LIMIT, Shape
+from .spans import SpanRule
+
+# In English prose, with a span's special wordpieces and its padding. It decides how much room
+# is worth having for activations. What is really kept is counted in wordpieces.
+PIECES_PER_TOKEN = 1.2
+_USUAL_SPAN = 128
 
 
 def transformer_tables(shape: Shape) -> list[WeightTable]:
@@ -14,17 +17,22 @@ def transformer_tables(shape: Shape) -> list[WeightTable]:
     return [dense_table("transformer weights", shape.n_weights, remedy)]
 
 
-def transformer_costs(shape: Shape, overlap: float) -> Costs:
-    """`overlap` is the number of spans that hold a token."""
-    length = min(_USUAL_SPAN, shape.longest)
+def transformer_costs(shape: Shape, rule: SpanRule) -> Costs:
     width, inner = shape.width, shape.inner
+    usual = min(int((rule.window or _USUAL_SPAN) * PIECES_PER_TOKEN) + 2, shape.limit)
+    longest = min(max(USUAL_LIMIT, 2 * rule.window), shape.limit)
+    # The temporaries of one layer.
+    passing = 4 * (6 * width + 2 * inner + 2 * shape.heads * longest)
+    # Where more than two spans hold a token, a chunk waits for more than the next one.
+    waiting = max(math.ceil(rule.overlap) - 2, 0) * usual * shape.piece_bytes(usual)
     layer = ((width, width),) * 4 + ((inner, width), (width, inner))
     return Costs(
-        train_per_token=shape.graph_room(1) + shape.passing_bytes,
-        predict_per_token=shape.passing_bytes,
-        kept_per_token=int(shape.kept_bytes(1, length) / length * PIECES_PER_TOKEN * overlap),
+        train_per_token=2 * shape.most_piece_bytes(longest) + passing + waiting // longest,
+        predict_per_token=passing,
+        kept_per_token=int(shape.piece_bytes(usual) * PIECES_PER_TOKEN * rule.overlap),
+        fixed=2 * shape.copied_bytes,
         group_tiles=1,
-        min_tile=min(shape.longest, 512),
+        min_tile=longest,
         sequential=True,
-        products=layer * round(shape.depth * PIECES_PER_TOKEN * overlap),
+        products=layer * round(shape.depth * PIECES_PER_TOKEN * rule.overlap),
     )

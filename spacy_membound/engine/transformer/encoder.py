@@ -60,7 +60,7 @@ class TransformerEncoder:
         return transformer_tables(self.shape)
 
     def costs(self, vector_width: int) -> Costs:
-        return transformer_costs(self.shape, self.rule.overlap)
+        return transformer_costs(self.shape, self.rule)
 
     def begin(self, job: Job) -> Callable[[Documents, Noise | None], Pass]:
         return partial(TransformerPass, self, job)

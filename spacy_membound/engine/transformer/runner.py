@@ -8,7 +8,7 @@ import numpy
 import torch
 from numpy.typing import NDArray
 
-from ...compat.torch_internals import is_mixed_precision, loss_scale, module_of, torch_work
+from ...compat.torch_internals import loss_scale, module_of, torch_work, uses_autocast
 from ...optim.torch_gradients import TorchGradient
 from ..dropout import scramble
 from .batches import SpanBatch
@@ -31,6 +31,10 @@ class Runner:
         self.shim, self.threads = shim, threads
         self.module = module_of(shim)
         self.device = shim.device
+        for layer in self.module.modules():
+            # Hugging Face would run the layer again outside `forward`, with other dropout.
+            if vars(layer).get("gradient_checkpointing"):
+                layer.gradient_checkpointing = False
 
     def working(self) -> Any:
         """The block that any work on tensors belongs in."""
@@ -42,10 +46,9 @@ class Runner:
         if self.module.training != (batch.keys is not None):
             self.module.train(batch.keys is not None)
         inputs = {name: self.tensor(cells) for name, cells in batch.inputs.items()}
-        on_cuda = self.device.type == "cuda"
         with ExitStack() as stack:
             stack.enter_context(torch.set_grad_enabled(graph))
-            if on_cuda and is_mixed_precision(self.shim):
+            if uses_autocast(self.shim):
                 stack.enter_context(torch.autocast("cuda"))
             if batch.keys is not None:
                 stack.enter_context(self._seeded(int(numpy.bitwise_xor.reduce(batch.keys))))

@@ -21,6 +21,10 @@ class SpanRule(Protocol):
     def attrs(self) -> tuple[int, ...]: ...
 
     @property
+    def window(self) -> int:
+        """The most tokens in a span, or zero if the text decides."""
+
+    @property
     def overlap(self) -> float:
         """The number of spans that hold a token, on average."""
 
@@ -48,7 +52,7 @@ class StridedSpans:
 
 class DocSpans:
     attrs = ()
-    overlap = 1.0
+    window, overlap = 0, 1.0
 
     def cut(self, documents: Documents, doc: int) -> Iterator[tuple[int, int]]:
         yield 0, documents.lengths.item(doc)
@@ -56,7 +60,7 @@ class DocSpans:
 
 class SentenceSpans:
     attrs = (int(SENT_START),)
-    overlap = 1.0
+    window, overlap = 0, 1.0
 
     def cut(self, documents: Documents, doc: int) -> Iterator[tuple[int, int]]:
         length = documents.lengths.item(doc)

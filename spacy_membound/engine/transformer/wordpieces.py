@@ -1,8 +1,8 @@
 """A group's spans as wordpieces, each linked to the tokens that it spells."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -13,6 +13,7 @@ from spacy.vocab import Vocab
 from spacy_transformers.align import get_alignment
 
 from ...batching import batched
+from ...messages import warn
 from ...tokens.documents import Documents
 from .spans import SpanRule
 
@@ -65,11 +66,11 @@ def read_spans(documents: Documents, rule: SpanRule, tokenizer: Any) -> Iterator
                 )
 
 
+@cache
 def warn_of_cut(limit: int) -> None:
-    warnings.warn(
+    warn(
         f"A span has more than the {limit} wordpieces that the transformer takes, so its end is "
-        "not read, as in stock spaCy. To read it all, use strided_spans.v1 with a smaller window.",
-        stacklevel=1,
+        "not read, as in stock spaCy. To read it all, use strided_spans.v1 with a smaller window."
     )
 
 
