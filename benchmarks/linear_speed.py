@@ -1,8 +1,9 @@
-"""Training tokens a second: the linear preset, stock's bag of words, and fastText.
+"""Training tokens a second: the linear models, stock's bag of words, and fastText.
 
 All start from prepared data, and leave out start-up and evaluation. Ours and stock's run
-`python -m spacy train` with the configs that their init commands write. fastText has the same
-bigrams as the preset, and all cores. Run it on an otherwise idle machine.
+`python -m spacy train` with the configs that their init commands write. The preset runs
+as shipped, and then it and .v1 run with the same tokens in every batch, so that lengths can be
+compared. fastText has word pairs too, and all cores. Run it on an otherwise idle machine.
 """
 
 import argparse
@@ -31,17 +32,29 @@ class Case(NamedTuple):
     n_docs: int
     # Stock's speed doesn't depend on the corpus's size, so it gets a smaller one.
     n_stock_docs: int
+    epochs: int = 10
 
 
 CASES = [Case(2000, 13, 1000, 200), Case(250, 4, 8000, 800), Case(30, 4, 20000, 4000)]
-QUICK_CASES = [Case(250, 4, 200, 20)]
-EPOCHS = 10
+# Unlike the last, this store is too large to be kept in memory in this budget.
+CASES.append(Case(30, 4, 100_000, 2000, epochs=3))
+QUICK_CASES = [Case(250, 4, 200, 20, epochs=3)]
+# What the preset's largest batch holds of 30-token texts.
+BATCH_TOKENS = 1024 * 30
+V1 = {
+    "@architectures": "spacy-membound.TextCatLinear.v1",
+    "exclusive_classes": True,
+    "ngram_size": 2,
+    "length": "auto",
+    "rank": "auto",
+    "nO": None,
+}
 # fastText's default, and the size that its authors use for classification.
 FASTTEXT_DIMS = (100, 10)
 
 
 def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float:
-    """Seconds from the end of the first step, which is all that evaluates, to that of the last."""
+    """Seconds of training. The first step, which is all that evaluates, counts as an average one."""
     path, log = work / "config.cfg", work / "steps.json"
     config.to_disk(path, interpolate=False)
     changes = {
@@ -58,21 +71,22 @@ def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float
     }
     edit_config(path, path, changes)
     command = spacy_command("train", path, "--code", ROOT / "benchmarks" / "timing.py")
-    measure(command, env=cold_cache(work / "cache"), interval=0.5).check()
+    measure(command, env={"SPACY_MEMBOUND_CACHE": str(work / "cache")}, interval=0.5).check()
     steps = json.loads(log.read_text())["steps"]
-    return steps[-1]["time"] - steps[0]["time"]
+    seconds = steps[-1]["time"] - steps[0]["time"]
+    return seconds * len(steps) / (len(steps) - 1)
 
 
-def time_fasttext_epoch(path: Path, dim: int) -> float:
+def time_fasttext_epoch(path: Path, dim: int, n_epochs: int) -> float:
     """From the difference between two runs, which leaves out its dictionary and its table."""
     seconds = []
-    for epochs in (1, 1 + EPOCHS):
+    for epochs in (1, 1 + n_epochs):
         start = time.perf_counter()
         floret.train_supervised(
             str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
         )
         seconds.append(time.perf_counter() - start)
-    return (seconds[1] - seconds[0]) / EPOCHS
+    return (seconds[1] - seconds[0]) / n_epochs
 
 
 def run_case(case: Case, work: Path) -> dict[str, Any]:
@@ -86,13 +100,54 @@ def run_case(case: Case, work: Path) -> dict[str, Any]:
             file.write(f"__label__{record['label']} {fasttext_line(record['text'])}\n")
     n_tokens = case.n_docs * case.length
     stock = init_config(lang="en", pipeline=["textcat"], optimize="efficiency")
-    ours = build_config("linear", max_memory="512MiB")
+    preset = build_config("linear", max_memory="512MiB")
+    v2 = preset.copy()
+    batcher = {"@batchers": "spacy-membound.batch_by_tokens.v1", "size": BATCH_TOKENS}
+    v2["training"]["batcher"] = batcher
+    v1 = v2.copy()
+    v1["components"]["textcat"]["model"] = V1
+    cold_cache(work / "cache")
     return {
         **case._asdict(),
-        "linear": EPOCHS * n_tokens / time_spacy(ours, train, work, epochs=EPOCHS),
+        **{
+            name: case.epochs * n_tokens / time_spacy(config, train, work, epochs=case.epochs)
+            for name, config in {"linear": preset, "v2": v2, "v1": v1}.items()
+        },
         "stock": 2 * case.n_stock_docs * case.length / time_spacy(stock, small, work, epochs=2),
-        "fasttext": {dim: n_tokens / time_fasttext_epoch(lines, dim) for dim in FASTTEXT_DIMS},
+        "fasttext": {
+            dim: n_tokens / time_fasttext_epoch(lines, dim, case.epochs) for dim in FASTTEXT_DIMS
+        },
     }
+
+
+def show(results: list[dict[str, Any]]) -> None:
+    names = [f"{result['n_docs']:,} of {result['length']:,} tokens" for result in results]
+    peers = ["Stock bag of words", *(f"fastText, dim {dim}" for dim in FASTTEXT_DIMS)]
+    rows = [
+        [
+            name,
+            f"{result['linear']:,.0f}",
+            *(
+                f"{speed:,.0f} ({result['linear'] / speed:.2f}x)"
+                for speed in (result["stock"], *result["fasttext"].values())
+            ),
+        ]
+        for name, result in zip(names, results)
+    ]
+    print_table(["Tokens a second (ours over theirs)", "linear preset", *peers], rows)
+    rows = [
+        [
+            name,
+            model,
+            f"{result[model]:,.0f}",
+            f"{result[model] / results[0][model]:.2f}",
+            f"{result[model] / result['fasttext'][FASTTEXT_DIMS[0]]:.2f}",
+        ]
+        for model in ("v2", "v1")
+        for name, result in zip(names, results)
+    ]
+    ratios = ["Of its speed on the longest", "Of fastText's default"]
+    print_table([f"{BATCH_TOKENS:,} tokens a batch", "Model", "Tokens a second", *ratios], rows)
 
 
 def main() -> None:
@@ -101,21 +156,9 @@ def main() -> None:
     args = parser.parse_args()
     work = work_dir("linear_speed")
     results = [run_case(case, work) for case in (QUICK_CASES if args.quick else CASES)]
-    peers = ["Stock bag of words", *(f"fastText, dim {dim}" for dim in FASTTEXT_DIMS)]
-    rows = [
-        [
-            f"{result['length']:,}-token documents, {result['n_labels']} labels",
-            f"{result['linear']:,.0f}",
-            *(
-                f"{speed:,.0f} ({result['linear'] / speed:.1f}x)"
-                for speed in (result["stock"], *result["fasttext"].values())
-            ),
-        ]
-        for result in results
-    ]
-    print_table(["Tokens a second (ours over theirs)", "linear preset", *peers], rows)
+    show(results)
     if not args.quick:
-        save_result("linear_speed", {"cases": results})
+        save_result("linear_speed", {"batch_tokens": BATCH_TOKENS, "cases": results})
 
 
 if __name__ == "__main__":
