@@ -54,7 +54,7 @@ FASTTEXT_DIMS = (100, 10)
 
 
 def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float:
-    """Seconds of training. The first step, which is all that evaluates, counts as an average one."""
+    """Seconds of training. The first step, which alone evaluates, counts as an average one."""
     path, log = work / "config.cfg", work / "steps.json"
     config.to_disk(path, interpolate=False)
     changes = {
