@@ -1,0 +1,1 @@
+"""A pretrained encoder with the linear model beside it."""
