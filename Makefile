@@ -1,16 +1,23 @@
-# Each target makes its own environment in .venv. `make train VARS="--vars.max_memory 2GiB"`
-# passes variables on to project.yml.
+# Each target makes its own environment. `make train VARS="--vars.max_memory 2GiB"` passes
+# variables on to project.yml.
 PYTHON ?= python3
 VENV ?= .venv
 RUN = $(VENV)/bin/python -m
+# thinc imports PyTorch wherever it is installed, so those tests have an environment of their own.
+TORCH_VENV = $(VENV)-transformers
+TORCH ?= torch==2.13.0
+INSTALL = pip install --quiet --disable-pip-version-check
 
-.PHONY: train test lint
+.PHONY: train test test-transformers lint
 
 train: $(VENV)/demo.installed
 	$(RUN) spacy project run train . $(VARS)
 
 test: $(VENV)/dev.installed
-	$(RUN) pytest -q -n auto --maxprocesses 4
+	$(RUN) pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+test-transformers: $(TORCH_VENV)/installed
+	$(TORCH_VENV)/bin/python -m pytest -q -n 2 --dist worksteal tests/transformer tests/training/test_torch.py
 
 lint: $(VENV)/dev.installed
 	$(RUN) ruff check .
@@ -19,5 +26,11 @@ lint: $(VENV)/dev.installed
 
 $(VENV)/%.installed: setup.cfg
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(RUN) pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(RUN) $(INSTALL) --editable ".[$*]"
+	touch $@
+
+$(TORCH_VENV)/installed: setup.cfg
+	test -x $(TORCH_VENV)/bin/python || $(PYTHON) -m venv $(TORCH_VENV)
+	$(TORCH_VENV)/bin/python -m $(INSTALL) $(TORCH)
+	$(TORCH_VENV)/bin/python -m $(INSTALL) --editable ".[transformers,ray]" hypothesis pytest pytest-xdist
 	touch $@

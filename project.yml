@@ -62,6 +62,11 @@ commands:
     script:
       - 'python -m spacy membound report "${vars.output}"'
 
+  - name: "explain"
+    help: "Write a page that shows the passages behind the best model's predictions."
+    script:
+      - 'python -m spacy membound explain "${vars.output}/model-best" "${vars.test}" "${vars.output}/explanations.html" --gpu-id ${vars.gpu_id}'
+
   - name: "package"
     help: "Build a wheel of the best model, which depends on spacy-membound."
     script:

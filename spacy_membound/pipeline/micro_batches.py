@@ -1,5 +1,6 @@
 """The general path: stock's own update, on a few documents at a time."""
 
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
@@ -84,14 +85,16 @@ class _Snapshot:
 
     def __init__(self, models: list[Any], *, copy: bool) -> None:
         self.models = [model for model in models if hasattr(model, "walk")]
-        self.random_state = numpy.random.get_state()
+        self.random_states = numpy.random.get_state(), random.getstate()
         self.saved: dict[Any, Any] = {}
         if copy:
             for key, gradient in self._gradients():
                 self.saved[key] = gradient * 1
 
     def restore(self) -> None:
-        numpy.random.set_state(self.random_state)
+        numpy.random.set_state(self.random_states[0])
+        # A parser draws from this one.
+        random.setstate(self.random_states[1])
         for key, gradient in self._gradients():
             gradient[...] = self.saved.get(key, 0)
 
