@@ -57,7 +57,6 @@ class BoundedLanguage(Language):
     ) -> Optimizer:
         """`listed`: the training loop will keep a list of the examples. `resuming`: a checkpoint
         will replace what initialisation learns from the corpus."""
-        listed, resuming = listed and self.membound.listed, resuming or self.membound.resuming
         if get_examples is not None and not callable(get_examples):
             return super().initialize(get_examples, sgd=sgd)
         return initialize(self.membound, get_examples, sgd, listed=listed, resuming=resuming)

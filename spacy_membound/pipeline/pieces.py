@@ -16,7 +16,6 @@ from ..tokens.documents import Documents
 from .corpora import is_exclusive
 from .docs import annotate, check_lengths, to_docs
 from .runtime import Runtime
-from .state import state_of
 
 Scores = NDArray[numpy.float32]
 Item = TypeVar("Item", bound=Sized)
@@ -36,7 +35,6 @@ def chunks(
     runtime: Runtime, items: Iterable[Item], max_items: int = _MAX_DOCS
 ) -> Iterator[list[Item]]:
     """Consecutive documents, as many at a time as the plan allows."""
-    runtime = state_of(runtime)
     sizes = iter(lambda: runtime.plan.predict_tokens, None)
     return batched(items, sizes, max_items=min(max_items, chunk_docs(runtime)))
 

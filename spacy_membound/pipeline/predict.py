@@ -1,7 +1,5 @@
 """A pipeline's scores for documents, with only the work that those scores need."""
 
-from typing import Any
-
 import numpy
 
 from ..compat.language import transient_words, with_components
@@ -42,10 +40,3 @@ def score_documents(
             annotated = pipeline.pipe(to_docs(runtime, group))
             rows += [[doc.cats.get(label, 0.0) for label in textcat.labels] for doc in annotated]
     return numpy.array(rows, dtype=numpy.float32)
-
-
-def score_tokens(nlp: Any, name: str, docs: Any, policy: LongDocs | None = None) -> Scores:
-    """Going: use `score_documents`."""
-    from ..engine.legacy import as_documents
-
-    return score_documents(nlp.membound, name, as_documents(docs), long_docs=policy)

@@ -33,10 +33,6 @@ class Runtime:
     def __init__(self, nlp: Language, settings: dict[str, Any]) -> None:
         self.nlp = nlp
         self.settings = settings
-        # Whether the training loop keeps a list of the examples.
-        self.listed = True
-        # Whether a checkpoint will replace what initialisation learns from the corpus.
-        self.resuming = False
         self.train_stats: CorpusStats | None = None
         # The last evaluation's scores, with its confusion matrix.
         self.evaluation: dict[str, Any] = {}
@@ -72,12 +68,6 @@ class Runtime:
         if self._route is None or self._route.signature != signature(self.nlp):
             self._route = Route(self.nlp)
         return self._route
-
-    @property
-    def layout(self) -> Any:
-        from .layout import Layout
-
-        return Layout(self.route)
 
     def adopt(self, plan: Plan, train_stats: CorpusStats | None = None) -> Plan:
         self.plan = plan

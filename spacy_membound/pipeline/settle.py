@@ -21,7 +21,6 @@ from ..planning.plan import Plan, make_plan
 from ..store.stats import CorpusStats
 from .corpora import classifiers
 from .runtime import Runtime
-from .state import state_of
 
 FIELDS_KEY = "membound_fields"
 
@@ -50,14 +49,12 @@ def plan_training(
     train: CorpusStats,
     dev: CorpusStats | None,
     *,
-    listed: bool | None = None,
+    listed: bool = True,
     budget: Budget | None = None,
 ) -> Plan:
     """Plan, and settle the forms of the models that leave theirs to the plan. `listed`:
     the training loop keeps a list of the examples. `budget` replaces the pipeline's own."""
-    runtime = state_of(runtime)
     nlp = runtime.nlp
-    listed = runtime.listed if listed is None else listed
 
     def make() -> Plan:
         return make_plan(

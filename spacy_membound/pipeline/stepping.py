@@ -10,7 +10,6 @@ from ..messages import say
 from ..optim.adam import finish_update
 from ..scoring.calibration import Calibration
 from .runtime import Runtime
-from .state import state_of
 
 
 class Stepper:
@@ -32,7 +31,6 @@ class Stepper:
 def steppers(runtime: Runtime, names: Iterable[str]) -> None:
     """Ready the named components to step with the gradient that they have just been given, on
     the threads that the plan has now. One with a `finish_update` of its own keeps that."""
-    runtime = state_of(runtime)
     route = runtime.route
     for name in names:
         pipe = route.pipes[name]

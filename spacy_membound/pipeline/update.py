@@ -21,10 +21,7 @@ from .labels import check_batch
 from .micro_batches import update_in_micro_batches
 from .runtime import Runtime
 from .settle import example_stats, plan_training, record_reading
-from .state import state_of
 from .stepping import steppers
-
-__all__ = ["compute_gradients", "draw_seed", "steppers", "update"]
 
 
 def update(
@@ -115,7 +112,6 @@ def compute_gradients(
     batch's parts add up to the whole batch's. A classifier's loss is a mean over `examples`,
     and an encoder's a sum, as in stock spaCy.
     """
-    runtime = state_of(runtime)
     training = runtime.route.training(exclude, annotates)
     return _compute(runtime, as_batch(examples), training, drop, seed, keys)
 
