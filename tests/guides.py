@@ -1,4 +1,4 @@
-"""Runs a guide's `sh` and `python` blocks in order, on small files with the names that guides use."""
+"""Runs a guide's `sh` and `python` blocks in order, on small files with the guides' names."""
 
 import csv
 import random

@@ -118,7 +118,7 @@ def _prepare(
         ahead: CorpusStats | None = files
         if reader_block(config, "train").get("augmenter"):
             corpus = open_corpus(nlp, "train", optional=True)
-            ahead = corpus and corpus.source_view(nlp).stats()
+            ahead = None if corpus is None else corpus.source_view(nlp).stats()
         if ahead is not None:
             with _all_enabled(nlp):
                 plan_training(runtime, ahead, dev_files, listed=listed).check()
