@@ -13,7 +13,7 @@ from .record import Record
 from .source import Chunks, Source, printable, split_lines
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S*)[ \t]?")
-_LABELLED_LINE = re.compile(rb"\s*(__label__\S|.*\s__label__\S+[ \t]*(\n|\Z))")
+_LABELLED_LINE = re.compile(rb"\A\s*__label__[^\s,;]+(\s|\Z)|\s__label__[^\s,;]+\s*\Z")
 
 
 def read_document(chunks: Chunks, source: Source, root: Path) -> Iterator[Record | Fault]:
@@ -55,7 +55,9 @@ def read_lines(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
 
 
 def is_fasttext(head: bytes) -> bool:
-    return bool(_LABELLED_LINE.match(head.lstrip()))
+    """Whether most of the first lines start or end with a label."""
+    lines = [line for line in head.split(b"\n", 20)[:20] if line.strip()]
+    return 2 * sum(bool(_LABELLED_LINE.search(line)) for line in lines) >= len(lines) > 0
 
 
 def read_fasttext(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
