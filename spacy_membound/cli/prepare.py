@@ -42,7 +42,7 @@ def prepare(
     """Tokenise the corpora once, and report their labels, lengths and faults."""
     from ..atomic import write_text
     from ..config.build import build_nlp
-    from ..corpus.checks import count_duplicates
+    from ..corpus.duplicates import count_duplicates
     from ..corpus.roles import READER
     from ..pipeline.corpora import training_views
 

@@ -92,7 +92,12 @@ class _QuotedRow:
             if dialect.delimiter != "\t" or self.last > self.first:
                 raise self._stray_quote() from None
             # "Hello," she said: an unquoted cell that starts with a quote.
-            return list(line.split(self.mark))
+            return [
+                cell[1:-1].replace(2 * self.quote, self.quote)
+                if is_quoted(cell, self.quote)
+                else cell
+                for cell in line.split(self.mark)
+            ]
         return [cell.encode(self.codec, "surrogateescape") for cell in cells]
 
     def _pieces(self, line: bytes | bytearray) -> Iterator[str]:
@@ -134,6 +139,12 @@ class _QuotedRow:
             f"a quoted cell is followed by more text{span}.",
             f"Close every quoted cell, and write each quote inside one twice. {NO_QUOTES}",
         )
+
+
+def is_quoted(cell: bytes | bytearray, quote: bytes) -> bool:
+    """Whether a cell is quoted as a CSV writer would do it."""
+    inside = cell[1:-1].replace(2 * quote, b"")
+    return len(cell) > 1 and cell[:1] == cell[-1:] == quote and quote not in inside
 
 
 def _check_width(n_cells: int, line: int, source: Source) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ..errors import DataError
-from .cells import Dialect, Row, split_rows
+from .cells import Dialect, Row, is_quoted, split_rows
 from .columns import LABEL_NAMES, TEXT_NAMES, fold, split_field
 from .record import NONE
 from .source import Chunks, Line, Source, peek
@@ -134,11 +134,10 @@ def _first_rows(lines: list[Line], dialect: Dialect, source: Source) -> list[Row
 
 
 def _quotes_are_text(rows: list[Row]) -> bool:
-    """Whether some cell starts with a quote, yet is not quoted as a CSV writer would do it.
-    Rows that all have every column show that no cell goes on to the next line."""
+    """Whether some cell starts with a quote, yet is not quoted. Rows that all have every column
+    show that no cell goes on to the next line."""
     return any(
-        cell.startswith('"')
-        and not (cell[1:].endswith('"') and '"' not in cell[1:-1].replace('""', ""))
+        cell.startswith('"') and not is_quoted(cell.encode(), b'"')
         for row in rows
         for cell in _names(row)
     )

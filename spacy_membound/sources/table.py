@@ -68,8 +68,8 @@ class _Table:
         if self.n_named > 1 and row[text].endswith(text) and self._is_header(cells):
             self.source.faults.tallies["Repeated header rows left out"] += 1
             return None
-        if self.layout.dialect.quote and self._holds_rows(cells):
-            last = number + sum(cell.count("\n") for cell in cells)
+        last = number + sum([cell.count("\n") for cell in cells])
+        if last > number and self.layout.dialect.quote and self._holds_rows(cells):
             self.source.note_row(
                 "Rows that a stray quote may have merged",
                 f"line {number}",
@@ -115,8 +115,6 @@ class _Table:
 
     def _holds_rows(self, cells: list[str]) -> bool:
         """Whether a row of several lines would also make sense as a row for each line."""
-        if not any("\n" in cell for cell in cells):
-            return False
         mark = self.layout.dialect.delimiter
         ends = [c if len(c) < 2 * _LOOKED_AT else c[:_LOOKED_AT] + c[-_LOOKED_AT:] for c in cells]
         lines = [line for line in mark.join(ends).split("\n") if line.strip()]

@@ -1,12 +1,16 @@
+import sys
+from dataclasses import fields
+
 import pytest
 from spacy.cli import app
 from spacy.util import load_config, load_model_from_config
 from typer.testing import CliRunner
 
-import spacy_membound.cli.app  # noqa: F401
 from spacy_membound import ConfigError
+from spacy_membound.cli.app import COMMANDS
 from spacy_membound.config.adapt import adapt
-from tests.helpers import REFERENCE, ROOT, run_spacy, small_config
+from spacy_membound.sources.record import ReadOptions
+from tests.helpers import REFERENCE, ROOT, run_spacy, small_config, write_jsonl
 
 SHIPPED = {
     "linear": [],
@@ -91,3 +95,80 @@ def test_plain_spacy_train_shows_our_errors_without_a_traceback(tmp_path):
     result = run_spacy("train", config, "--paths.train", data, "--paths.dev", data, check=False)
     assert result.returncode == 1
     assert "data.jsonl, line 2" in result.stdout and "Traceback" not in result.stdout
+
+
+@pytest.mark.parametrize("command", ["train", "prepare", "plan", "crossval"])
+def test_an_unknown_option_gets_a_plain_message(tmp_path, command):
+    out = ["-o", tmp_path / "out"]
+    with pytest.raises(ConfigError, match=r"(?s)no option --on-eror.*Did you mean --on-error"):
+        membound(command, REFERENCE, *out, "--paths.train", "a.csv", "--on-eror", "skip")
+    with pytest.raises(ConfigError, match="an argument too many: a.csv"):
+        membound(command, REFERENCE, *out, "a.csv")
+
+
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"export", "report"}))
+def test_every_command_that_reads_data_has_a_flag_for_each_reader_option(command):
+    text = membound(command.replace("_", "-"), "--help").output
+    for name in {field.name for field in fields(ReadOptions)} - {"preferred"}:
+        assert f"--{name.replace('_', '-')} " in text
+
+
+def test_train_gives_the_readers_flags_to_both_corpora(tmp_path):
+    data = tmp_path / "a.csv"
+    data.write_text("story,label\none,a\nno label,\ntwo,b\n")
+    paths = ["--paths.train", data, "--paths.dev", data, "--training.max_epochs", 1]
+    flags = ["--on-error", "skip", "--text-field", "story"]
+    result = membound(
+        "train", ROOT / "configs" / "linear.cfg", "-o", tmp_path / "run", *paths, *flags
+    )
+    assert "Skipped 1 bad record" in result.output
+    corpora = load_config(tmp_path / "run" / "model-best" / "config.cfg")["corpora"]
+    assert [corpora[role]["text_field"] for role in ("train", "dev")] == ["story"] * 2
+
+
+@pytest.mark.parametrize(
+    "args, message",
+    [
+        (["--quote", "ab"], "--quote"),
+        (["--on-error", "ignore"], "--on-error"),
+        (["--lang", "klingon"], "no language"),
+        (["--preset", "bert"], "linear, cnn or transformer"),
+        (["--frozen"], "Add --preset transformer"),
+    ],
+)
+def test_init_config_refuses_a_bad_value_before_it_writes(tmp_path, args, message):
+    with pytest.raises(ConfigError, match=message):
+        membound("init-config", tmp_path / "out.cfg", *args)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_model_folder_gets_a_plain_message(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\none,a\n")
+    with pytest.raises(ConfigError, match="no such folder"):
+        membound("evaluate", tmp_path / "nowhere", tmp_path / "a.csv")
+
+
+def test_a_transformer_without_its_package_gives_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "spacy_transformers", None)
+    small_config(False, **{"components.t": {"factory": "transformer"}}).to_disk(tmp_path / "c.cfg")
+    with pytest.raises(ConfigError, match="pip install spacy-transformers"):
+        membound("adapt-config", tmp_path / "c.cfg", tmp_path / "out.cfg")
+
+
+@pytest.mark.parametrize(
+    "batcher, dropped",
+    [
+        (
+            {"@batchers": "spacy.batch_by_words.v1", "tolerance": 0.5},
+            "1 of 4 documents and 40 of 68",
+        ),
+        ({"@batchers": "spacy.batch_by_padded.v1", "buffer": 8}, "2 of 4 documents and 63 of 68"),
+    ],
+)
+def test_prepare_counts_what_discard_oversize_drops(tmp_path, batcher, dropped):
+    rows = [{"text": " ".join("w" * n), "label": "ab"[n % 2]} for n in (2, 3, 23, 40)]
+    data = str(write_jsonl(tmp_path / "a.jsonl", rows))
+    block = {**batcher, "size": 20, "discard_oversize": True}
+    dotted = {"training.batcher": block, "paths.train": data, "paths.dev": data}
+    small_config(**dotted).to_disk(tmp_path / "c.cfg")
+    assert f"drops {dropped} tokens" in membound("prepare", tmp_path / "c.cfg").output

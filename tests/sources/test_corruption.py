@@ -4,8 +4,10 @@ import gzip
 import io
 import json
 import random
+import zipfile
 import zlib
 from contextlib import suppress
+from functools import cache, partial
 
 import pytest
 from spacy.tokens import Doc, DocBin
@@ -13,7 +15,7 @@ from spacy.vocab import Vocab
 
 from spacy_membound.errors import DataError
 
-from .reading import read, write
+from .reading import PACKERS, read, task, workbook, write, zipped
 
 ROWS = [{"id": i, "text": f'é "{i}",\n\\', "cats": {"a": i % 2, "b": 0.5}} for i in range(4)]
 TABLE = 'A title\nid,text,labels\n1,"é ""a"",\nb",x;y\n2,c,"[\'x\', 2]"\n3,d,\n'
@@ -33,6 +35,22 @@ def parquet():
     return out.getvalue()
 
 
+def sheet():
+    return workbook(data=[("id", "text", "label"), *((i, f"é {i}", i % 2) for i in range(3))])
+
+
+@cache
+def sheet_parts():
+    with zipfile.ZipFile(io.BytesIO(sheet())) as archive:
+        return {name: archive.read(name) for name in archive.namelist() if "theme" not in name}
+
+
+SHEET = "xl/worksheets/sheet1.xml"
+# These are damaged before they are packed, where no checksum can catch it.
+REPACK = {
+    "inner.spacy": zlib.compress,
+    "inner.xlsx": lambda xml: zipped(sheet_parts() | {SHEET: xml}),
+}
 SAMPLES = {
     "a.csv": TABLE.encode,
     "a.tsv": TABLE.replace(",", "\t").encode,
@@ -42,9 +60,18 @@ SAMPLES = {
     "a.jsonl.gz": lambda: gzip.compress(JSONL.encode(), mtime=0),
     "a.json": json.dumps(ROWS, indent=1).encode,
     "a.spacy": docbin,
-    # Damaged before compression, where the checksum can't catch it.
     "inner.spacy": lambda: zlib.decompress(docbin()),
     "a.parquet": parquet,
+    **{
+        f"a.csv.{kind}": partial(PACKERS[kind], TABLE.encode())
+        for kind in ("bz2", "xz", "zst", "zip")
+    },
+    "a.xlsx": sheet,
+    "inner.xlsx": lambda: sheet_parts()[SHEET],
+    "fasttext.txt": "__label__a é\n__label__a __label__b two\nthree __label__c\n".encode,
+    "tasks.json": json.dumps([task("é", {"topic": ["a", "b"]}, {"topic": ["a"]})] * 3).encode,
+    "wrapped.json": json.dumps({"data": ROWS}, indent=1).encode,
+    "doccano.csv": "id,text,label,Comments\n1,é,a#b,\n2,two,a,\n3,three,,\n".encode,
 }
 
 
@@ -61,9 +88,11 @@ def corrupt(data, rng):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damage_gives_an_error_or_a_valid_read(tmp_path, name):
     sample, rng = SAMPLES[name](), random.Random(name)
-    for _ in range(300):
-        data = corrupt(sample, rng)
-        path = write(tmp_path / name, zlib.compress(data) if name == "inner.spacy" else data)
+    repack = REPACK.get(name, bytes)
+    whole = read(write(tmp_path / name, repack(sample)))
+    assert len(whole) in (3, 4) and "é" in whole[0].text and whole[0].cats
+    for _ in range(60 if name.endswith("xlsx") else 300):
+        path = write(tmp_path / name, repack(corrupt(sample, rng)))
         options = {
             "on_error": rng.choice(["stop", "skip"]),
             "labelled": rng.random() < 0.8,

@@ -1,4 +1,6 @@
 import gzip
+import subprocess
+import sys
 import tracemalloc
 import zlib
 
@@ -145,3 +147,15 @@ def test_a_damaged_file_yields_nothing(tmp_path):
     for broken in (b"", content[:-1], content[:-1] + bytes([content[-1] ^ 1])):
         with pytest.raises(DataError, match="can't be read"):
             next(read_records(write(tmp_path / "a.spacy", broken)))
+
+
+def test_a_docbin_is_read_where_there_is_no_pread(tmp_path):
+    words = [f"w{i}" for i in range(3000)]
+    DocBin(docs=[Doc(Vocab(), words=words)]).to_disk(tmp_path / "a.spacy")
+    code = (
+        "import os, sys; vars(os).pop('pread', None)\n"
+        "from spacy_membound.sources.read import read_records\n"
+        "print(*next(read_records(sys.argv[1])).words)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.spacy"], text=True)
+    assert output.split() == words

@@ -1,6 +1,4 @@
 import gzip
-import io
-import sys
 
 import pytest
 from spacy.tokens import Doc, DocBin
@@ -11,7 +9,7 @@ from spacy_membound.errors import DataError
 from spacy_membound.sources.files import list_files
 from spacy_membound.sources.read import read_records
 
-from .reading import pairs, read, warnings, write
+from .reading import feed, pairs, read, warnings, write
 
 LINE = '{"text": "hello", "label": "a"}\n'
 DOCBIN = DocBin(docs=[Doc(Vocab(), words=["hello"], spaces=[False])]).to_bytes()
@@ -88,11 +86,6 @@ def test_a_cut_off_gzip_file_is_refused(tmp_path):
         read(write(tmp_path / "a.jsonl.gz", gzip.compress(LINE.encode())[:-3]), on_error="skip")
 
 
-def feed(monkeypatch, content):
-    data = content if isinstance(content, bytes) else content.encode()
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-
-
 @pytest.mark.parametrize(
     "content, texts",
     [
@@ -150,3 +143,35 @@ def test_progress_adds_up_to_the_size_of_the_files(tmp_path):
         steps = []
         list(read_records(write(tmp_path / name, content), on_bytes=steps.append))
         assert sum(steps) == len(content)
+
+
+def test_label_folders_may_hold_files_without_an_extension(tmp_path):
+    for name in (
+        "rec.autos/101",
+        "rec.autos/102.txt",
+        "sci.med/7.1f3a9c77d2",
+        "sci.med/8",
+        "sci.med/9",
+    ):
+        write(tmp_path / name, f"From: {name}\n\nHello")
+    for name in ("README", "sci.med/photo.jpg"):
+        write(tmp_path / name, "")
+    assert [label for _, label in pairs(tmp_path)] == ["rec.autos"] * 2 + ["sci.med"] * 3
+    assert "2 files not read" in warnings(tmp_path) and "without an extension" in warnings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names, warned",
+    [
+        (["train.jsonl", "test.jsonl"], True),
+        (["train-00000-of-00001.jsonl", "validation-00000-of-00001.jsonl"], True),
+        (["Train/1.jsonl", "Dev/1.jsonl"], True),
+        (["train-1.jsonl", "train-2.jsonl"], False),
+        (["training.jsonl", "latest.jsonl"], False),
+        (["travel/train.txt", "school/test.txt"], False),
+    ],
+)
+def test_a_folder_of_splits_is_reported(tmp_path, names, warned):
+    for name in names:
+        write(tmp_path / name, LINE)
+    assert ("separate splits" in warnings(tmp_path)) == warned

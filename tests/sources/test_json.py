@@ -122,3 +122,38 @@ def test_the_list_of_faults_is_bounded_and_the_count_is_not(tmp_path):
     faults = Faults()
     read(write(tmp_path / "a.jsonl", "oops\n" * 500), on_error="skip", faults=faults)
     assert (len(faults), len(faults.listed)) == (500, MAX_LISTED)
+
+
+@pytest.mark.parametrize("chunk", [5, 65536])
+def test_an_array_as_python_writes_it_is_read(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(source, "CHUNK", chunk)
+    row = {"text": 'NaN,] "\\', "label": "a", "id": 10**30, "x": [float("nan"), -float("inf")]}
+    content = f'[{json.dumps(row)}, {{"text": "raw\ttab", "label": 0.5}},\n]'
+    assert [(r.text, r.cats, r.id) for r in read(write(tmp_path / "a.json", content))] == [
+        (row["text"], {"a": 1}, 10**30),
+        ("raw\ttab", {"0.5": 1}, None),
+    ]
+
+
+MANY = [{"text": f"{i} " + "word " * 200, "label": "a"} for i in range(3000)]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_wrapped_records_have_a_limit_each_and_not_together(tmp_path, indent):
+    content = json.dumps({"tags": [{"name": "a"}], "data": MANY, "n": 3000}, indent=indent)
+    records = read(write(tmp_path / "a.json", content), max_record_bytes=2 << 20)
+    assert [record.text for record in records] == [row["text"] for row in MANY]
+
+
+def test_a_second_list_of_records_is_not_dropped_in_silence(tmp_path):
+    with pytest.raises(DataError, match="Save each list as a file"):
+        read(write(tmp_path / "a.json", json.dumps({"train": MANY, "test": MANY[:1]})))
+
+
+def test_a_long_bad_line_is_skipped_like_a_short_one(tmp_path):
+    long = json.dumps({"text": "é\n" * 300_000, "label": "a"})
+    path = write(tmp_path / "a.jsonl", f"{GOOD}{long[:-1]}\n{long}\n{GOOD}")
+    with pytest.raises(DataError, match="line 2: the file ends inside|line 2: .*JSON"):
+        read(path)
+    records = read(path, on_error="skip")
+    assert [(r.number, len(r.text)) for r in records] == [(1, 2), (3, 600_000), (4, 2)]

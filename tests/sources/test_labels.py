@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -99,3 +100,48 @@ def test_spaces_around_a_label_are_removed_and_reported(tmp_path):
     path = write(tmp_path / "a.csv", "text,label\na,good\nb,good \n")
     assert [record.cats for record in read(path)] == [{"good": 1}] * 2
     assert "spaces" in warnings(path)
+
+
+def table_of(tmp_path, labels):
+    return write_jsonl(tmp_path / "a.jsonl", [{"text": "hi", "label": label} for label in labels])
+
+
+@pytest.mark.parametrize("mark", [*"#+/&,;|^~-_ \n", "::", " and ", " > ", ", "])
+def test_a_joined_list_is_reported_with_the_delimiter_that_splits_it(tmp_path, mark):
+    path = table_of(tmp_path, ["bills", "post", f"bills{mark}post"])
+    named = re.search(r'--label-delimiter\) to "(.*)"', warnings(path))[1]
+    assert list(read(path, label_delimiter=named)[2].cats) == ["bills", "post"]
+
+
+@pytest.mark.parametrize("labels", [["a#b", "b#c"], ["a", "{a,b}"], ["a", "[a, b]"]])
+def test_lists_are_noticed_in_brackets_and_without_single_labels(tmp_path, labels):
+    assert "--label-delimiter" in warnings(table_of(tmp_path, labels))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["good", "very good", "very bad"],
+        ["C", "C#", "C++"],
+        ["Sci/Tech", "World", "Sci-Fi"],
+        ["comp.graphics", "comp.os.misc", "rec.misc"],
+        ["card_arrival", "card_linking", "lost_card"],
+        [0, 1, 2.0, 10],
+    ],
+)
+def test_ordinary_names_raise_no_doubt(tmp_path, labels):
+    assert warnings(table_of(tmp_path, labels)) == ""
+
+
+@pytest.mark.parametrize("labels", [[0, 0.25, 1], ["0,5", "1"], ["12%", "80%"], [1e-05, 0]])
+def test_fractions_are_reported_as_scores(tmp_path, labels):
+    assert "look like scores" in warnings(table_of(tmp_path, labels))
+
+
+def test_minus_one_is_reported(tmp_path):
+    assert "line 3: '-1' is read as a class" in warnings(table_of(tmp_path, [0, 1, -1.0]))
+
+
+def test_a_list_column_can_be_kept_whole(tmp_path):
+    path = write(tmp_path / "a.csv", 'text,topics\nhi,"Food, drink"\n')
+    assert list(read(path, label_delimiter="none")[0].cats) == ["Food, drink"]

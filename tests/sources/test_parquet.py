@@ -1,9 +1,11 @@
 import gzip
+import json
 import sys
 
 import pytest
 
 from spacy_membound.errors import ConfigError, DataError
+from spacy_membound.sources.parquet_pages import column_bytes
 
 from .reading import pairs, read, write
 
@@ -47,3 +49,34 @@ def test_without_pyarrow_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ConfigError, match="pip install pyarrow"):
         read(path)
+
+
+CLASSES = {"names": ["bad", "good"], "_type": "ClassLabel"}
+
+
+@pytest.mark.parametrize(
+    "feature, values",
+    [(CLASSES, [1, 0, -1]), ({"feature": CLASSES}, [[1], [0], [-1]]), ([CLASSES], [[1], [0], [2]])],
+)
+def test_class_names_come_from_a_hugging_face_schema(tmp_path, feature, values):
+    info = json.dumps({"info": {"features": {"label": feature}}})
+    table = arrow.table({"text": list("xyz"), "label": values}, metadata={"huggingface": info})
+    parquet.write_table(table, path := tmp_path / "a.parquet")
+    with pytest.raises(DataError, match="row 3: .*none of the schema's classes"):
+        read(path)
+    assert pairs(path, on_error="skip") == [("x", "good"), ("y", "bad")]
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("dictionary", [True, False])
+def test_the_cost_of_pages_covers_what_pyarrow_allocates(tmp_path, version, dictionary):
+    texts = [f"{i} " * 2000 for i in range(1000, 2500)]
+    settings = {"use_dictionary": dictionary, "data_page_version": version}
+    parquet.write_table(arrow.table({"text": texts}), path := tmp_path / "a.parquet", **settings)
+    before = arrow.total_allocated_bytes()
+    with path.open("rb") as file:
+        table = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+        cost = column_bytes(file, table.metadata.row_group(0).column(0))
+        batches = table.iter_batches(8, use_threads=False)
+        held = max(arrow.total_allocated_bytes() - before for _ in batches)
+    assert held - (1 << 20) < cost < 1.5 * held

@@ -194,3 +194,38 @@ def test_bad_options_are_refused(tmp_path, options):
 def test_without_a_collector_the_read_reports_for_itself(tmp_path, capsys):
     list(read_records(write(tmp_path / "a.csv", "A title\n" + CLEAN)))
     assert "1 row above the header" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mark", ",;\t")
+def test_a_stray_quote_never_merges_rows_without_a_word(tmp_path, mark):
+    rows = [("ok", "a")] * 200 + [('"Wait', "a"), ("in between", "b"), ('nails of 5"', "b")]
+    lines = [mark.join(row) for row in [("text", "label"), *rows]]
+    path = write(tmp_path / "a.csv", "\n".join(lines))
+    assert "line 202: a quote makes one row of the lines up to 204" in warnings(path)
+    assert pairs(path, quote="none") == rows
+
+
+def test_a_letter_with_commas_is_not_taken_for_merged_rows(tmp_path):
+    rows = [("Dear Ann,\n\nwell, yes, of course\nBye, Bob", "a")]
+    assert warnings(write(tmp_path / "a.csv", table(rows))) == ""
+
+
+@pytest.mark.parametrize("quote", ["'", "single"])
+def test_another_quote_can_be_named(tmp_path, quote):
+    rows = [*ROWS, ("it's, well", "pos")]
+    assert pairs(write(tmp_path / "a.csv", table(rows, quotechar="'")), quote=quote) == rows
+
+
+def test_spaces_around_a_quoted_cell_are_not_part_of_it(tmp_path):
+    path = write(tmp_path / "a.csv", 'label,text\nx, "a, ""b"" " \n"y" ,"c,\n""d"" ,"  \n')
+    assert pairs(path) == [('a, "b" ', "x"), ('c,\n"d" ,', "y")]
+
+
+def test_a_delimiter_may_be_any_character(tmp_path):
+    assert pairs(write(tmp_path / "a.csv", table(delimiter="¦")), delimiter="¦") == ROWS
+
+
+@pytest.mark.parametrize("start", ["", '"a",'])
+def test_a_row_of_endless_cells_is_refused(tmp_path, start):
+    with pytest.raises(DataError, match="line 2: a row has more than 100,000 cells"):
+        read(write(tmp_path / "a.csv", f"text,label\n{start}{'a,' * 100_001}\n"))
