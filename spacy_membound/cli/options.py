@@ -26,16 +26,7 @@ GpuId = Annotated[int, typer.Option("--gpu-id", "-g", help="GPU to use, or -1 fo
 MaxMemory = Annotated[
     str | None, typer.Option("--max-memory", help='The budget, such as "1GiB", or "auto"')
 ]
-TextField = Annotated[str | None, typer.Option(help="Column or key that holds the text")]
-LabelField = Annotated[
-    str | None, typer.Option(help="Column or key of the labels, or 0/1 columns joined by commas")
-]
-IdField = Annotated[str | None, typer.Option(help="Column or key that identifies a document")]
-GroupField = Annotated[str | None, typer.Option(help="Column or key of a document's group")]
-Encoding = Annotated[str | None, typer.Option(help="The files' encoding, such as cp1252")]
-Delimiter = Annotated[str | None, typer.Option(help="What separates a table's columns")]
-LabelDelimiter = Annotated[str | None, typer.Option(help="What separates labels in one cell")]
-OnError = Annotated[str, typer.Option(help='At a bad record: "stop", or "skip" and list it')]
+
 _READER_FLAGS = {
     "text_field": "Column or key of the text, or several joined by commas",
     "label_field": "Column or key of the labels, or 0/1 columns joined by commas",
@@ -54,9 +45,7 @@ def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
     """`command` with a flag for each of the reader's options. `reader_flags` gives their values."""
     own = inspect.signature(command)
     flags = {
-        name: Annotated[str | None, typer.Option(help=text)]
-        for name, text in _READER_FLAGS.items()
-        if name not in own.parameters
+        name: Annotated[str | None, typer.Option(help=text)] for name, text in _READER_FLAGS.items()
     }
 
     @wraps(command)

@@ -9,8 +9,8 @@ from ..compat.optional import require
 from ..errors import DataError
 from ..units import MiB
 from .columns import Columns, find_columns
-from .faults import BadRecord, Fault, show, show_all
-from .guesses import announce
+from .faults import MAX_SHOWN, BadRecord, Fault, show, show_all
+from .guesses import announce, prose_columns
 from .parquet_pages import column_bytes
 from .record import Record
 from .rows import RowReader
@@ -18,8 +18,7 @@ from .source import CHUNK, LARGE, MAX_COPIES, Chunks, Source
 
 _MAX_BATCH_ROWS = 32
 _SAMPLE_ROWS = 8
-# A column of strings that takes more bytes than this for a row is taken to hold text.
-_PROSE_BYTES = 20
+_MAX_SAMPLED_BYTES = 8 * MiB
 # A budget that is named for large pages must leave room to work on their rows.
 _MAX_WORK_BYTES = 48 * MiB
 _SMALLER_PAGES = "Or write it in smaller pages, as in df.to_parquet(path, row_group_size=100)."
@@ -35,7 +34,7 @@ def read_parquet(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
                 file, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
             )
             if table.metadata.num_rows:
-                columns = _find_columns(table, source)
+                columns = _find_columns(table, file, source)
                 _reserve(table, file, columns, source)
                 yield from _records(table, columns, size, source)
         except DataError:
@@ -100,29 +99,33 @@ def _reserve(table: Any, file: IO[bytes], columns: Columns, source: Source) -> N
     source.reserve(cost + min(cost // 4, _MAX_WORK_BYTES), "in pages", _SMALLER_PAGES)
 
 
-def _find_columns(table: Any, source: Source) -> Columns:
+def _find_columns(table: Any, file: IO[bytes], source: Source) -> Columns:
     schema = table.schema_arrow
     names = [name for name in schema.names if not name.startswith("__index_level_")]
-    n_rows = table.metadata.row_group(0).num_rows
-    prose = [
-        leaf.path_in_schema
+    # A column with such pages is taken to hold text, and isn't decoded just to look at it.
+    large = [
+        f"{leaf.path_in_schema}."
         for leaf in _leaves(table, 0)
-        if leaf.path_in_schema in names
-        and str(schema.field(leaf.path_in_schema).type).endswith("string")
-        and leaf.total_uncompressed_size > _PROSE_BYTES * n_rows + 200
+        if column_bytes(file, leaf) > _MAX_SAMPLED_BYTES
     ]
+
+    def sample(wanted: list[str]) -> list[dict[str, Any]]:
+        small = [n for n in wanted if not any(path.startswith(f"{n}.") for path in large)]
+        first = next(table.iter_batches(_SAMPLE_ROWS, None, small, use_threads=False), None)
+        rows = [] if first is None else first.to_pylist()
+        return [{n: row.get(n, "long text") for n in wanted} for row in rows or [{}]]
+
     try:
         try:
             columns = find_columns(names, [], source.options, source.labelled)
         except BadRecord:
-            # Only 0/1 columns are known by their values; text needn't be read for that.
-            short = [name for name in names if name not in prose]
-            first = next(table.iter_batches(_SAMPLE_ROWS, None, short, use_threads=False), None)
-            sample = [] if first is None else first.to_pylist()
-            sample = [dict.fromkeys(prose, "text") | row for row in sample]
-            columns = find_columns(names, sample, source.options, source.labelled)
+            # Only 0/1 columns are known by their values.
+            columns = find_columns(names, sample(names), source.options, source.labelled)
     except BadRecord as bad:
         raise bad.fatal(source.name) from None
+    strings = [field.name for field in schema if str(field.type).endswith("string")]
+    others = [name for name in strings if name in names and name not in columns.used]
+    prose = [name for name in others[:MAX_SHOWN] if prose_columns(sample([name]))]
     announce(columns, prose, [dict.fromkeys(names)], source)
     return columns
 

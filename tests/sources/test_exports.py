@@ -69,7 +69,8 @@ def test_a_path_reaches_into_lists(tmp_path, field):
         ("a.csv", "id,data,label\n1,one,a#b\n2,two,C#\n"),
         (
             "a.jsonl",
-            '{"id": 1, "data": "one", "label": ["a", "b"]}\n{"id": 2, "data": "two", "label": ["C#"]}',
+            '{"id": 1, "data": "one", "label": ["a", "b"]}\n'
+            '{"id": 2, "data": "two", "label": ["C#"]}',
         ),
     ],
 )
