@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from types import TracebackType
 
 import typer
@@ -36,8 +35,6 @@ membound = typer.Typer(
     rich_markup_mode=None,
 )
 for _name, _takes in COMMANDS.items():
-    if find_spec(f"{__package__}.{_name}") is None:
-        continue
     _command = getattr(import_module(f"{__package__}.{_name}"), _name)
     _open = "config" in _takes
     membound.command(

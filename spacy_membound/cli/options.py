@@ -108,13 +108,11 @@ def overrides(ctx: typer.Context) -> dict[str, Any]:
     return parse_config_overrides(list(ctx.args))
 
 
-def read_config(path: Path, ctx: typer.Context | list[str]) -> Config:
+def read_config(path: Path, ctx: typer.Context) -> Config:
     """The config at `path`, not yet interpolated, with the dotted overrides, and with the
     reader's flags given to both corpora."""
     from ..config.files import load_config, set_reader_options
 
-    if isinstance(ctx, list):
-        return load_config(path, parse_config_overrides(ctx))
     config = load_config(path, overrides(ctx))
     set_reader_options(config, reader_flags(ctx))
     return config

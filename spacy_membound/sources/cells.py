@@ -33,7 +33,9 @@ class Dialect:
     def quoted_cell(self) -> re.Pattern[bytes]:
         """Finds each quoted cell, as group 1, with the spaces that people type around it."""
         mark, quote = (re.escape(text or "").encode() for text in (self.delimiter, self.quote))
-        pattern = rb"(?s)(?:^|(?<=@)) *(%(?:.*?[^%])??(?:%%)*(?:%(?!%)|\Z))(?: +(?=@|\Z))?"
+        # A cell ends with a run of an odd number of quotes. % is the quote and @ the delimiter.
+        cell = rb"%(?:%%)*(?:%(?!%)|(?!%)(?:.*?%(?<!%%)(?:%%)*(?!%)|.*))"
+        pattern = rb"(?s)(?:^|(?<=@)) *(" + cell + rb")(?: +(?=@|\Z))?"
         if self.delimiter == " ":
             pattern = pattern.replace(b" *", b"").replace(b" +", b"")
         return re.compile(re.sub(b"[@%]", lambda m: mark if m[0] == b"@" else quote, pattern))
