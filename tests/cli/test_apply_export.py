@@ -11,11 +11,10 @@ import srsly
 from numpy.testing import assert_allclose
 from spacy.training import Example
 from spacy.util import load_config
-from typer.testing import CliRunner
 
-from spacy_membound.cli.app import membound
 from spacy_membound.errors import ConfigError, DataError
 from tests.helpers import make_records, run_spacy, small_config, write_jsonl
+from tests.inference.support import run
 from tests.pipeline.test_saving import scores, train_stock
 
 TEXTS = [record["text"] for record in make_records(7, seed=3)]
@@ -40,12 +39,6 @@ spacy.registry.resolve(nlp.config.interpolate()["training"])
 spacy.registry.resolve(nlp.config.interpolate()["corpora"])
 print(json.dumps([list(doc.cats.values()) for doc in nlp.pipe(texts)]))
 """
-
-
-def run(*args):
-    result = CliRunner().invoke(membound, list(map(str, args)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result
 
 
 @pytest.fixture(scope="module")

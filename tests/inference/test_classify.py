@@ -7,6 +7,8 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy
+import pandas
+import pyarrow
 import pytest
 import spacy
 from numpy.testing import assert_allclose
@@ -180,3 +182,22 @@ def test_formulas_stay_text_in_csv(tmp_path, top_k, header, cells):
     assert first == ["id", "labels", *header]
     assert [row[0] for row in rows] == ["'" + id_ for id_ in formulas] + plain
     assert rows[0][1:] == ["'=1+1" if top_k else "'=1+1|id", *cells]
+
+
+def test_a_table_or_a_mapping_is_refused_and_its_column_is_classified(linear):
+    nlp = spacy.load(linear)
+    columns = {"id": [1, 2], "text": ["topicb0", "topicc0"]}
+    frame, table = pandas.DataFrame(columns, index=[7, 3]), pyarrow.table(columns)
+    for texts, message in [
+        (frame, r"(?s)\['id', 'text'\].*table\[\"text\"\]"),
+        (table, "table"),
+        (columns, "values"),
+        (linear, "apply"),
+        (None, "NoneType"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            classify(nlp, texts)
+    with pytest.raises(ConfigError, match="pipeline first"):
+        classify(columns["text"], nlp)
+    for model in nlp, linear, str(linear):
+        assert [row["label"] for row in classify(model, frame["text"])] == ["b", "c"]
