@@ -39,7 +39,7 @@ def apply_to_file(
 
     with (
         budget.guard.watch("predict"),
-        open_texts(data, options, budget) as records,
+        open_texts(data, options, budget, classifier.tokenizer) as records,
         open_output(out, labeller) as write,
     ):
         chunks = map(note_ids, classifier.chunks(records))

@@ -116,7 +116,7 @@ class RecordScorer:
 def _lean_tokenizer(runtime: Runtime) -> FlatTokenizer:
     """One that computes only the attributes that are read. They are most of a new word's cost.
     A `Doc` needs only NORM from it, and gets the rest from the vocab."""
-    tokenizer = FlatTokenizer(runtime.nlp)
+    tokenizer = FlatTokenizer(runtime.nlp, runtime.budget.guard)
     if tokenizer.rules is not None:
         engines = [way.engine for way in runtime.route.classifiers.values()]
         read = {NORM, *(attr for engine in engines if engine is not None for attr in engine.attrs)}

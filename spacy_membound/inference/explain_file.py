@@ -18,9 +18,10 @@ def explain_file(explainer: Explainer, data: Path, out: Path, options: ReadOptio
     """Returns the number of documents."""
     scorer = explainer.scorer
     budget = scorer.runtime.budget
+    options = with_trained_fields(options, scorer.classifiers)
     with (
         budget.guard.watch("predict"),
-        open_texts(data, with_trained_fields(options, scorer.classifiers), budget) as records,
+        open_texts(data, options, budget, scorer.tokenizer) as records,
         _open_writer(out, data) as write,
     ):
 

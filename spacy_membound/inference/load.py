@@ -3,12 +3,11 @@
 from importlib import import_module
 from pathlib import Path
 
-from catalogue import RegistryError
-from confection import ConfigValidationError
 from spacy.util import get_model_meta, is_package, load_model_from_config
 
+from ..config.build import resolving
 from ..config.files import load_config
-from ..errors import BudgetError, ConfigError
+from ..errors import BudgetError
 from ..pipeline.budget_block import ensure_bounded
 from ..pipeline.language import BoundedLanguage, as_bounded
 from ..pipeline.saving_weights import count_weight_bytes
@@ -23,17 +22,11 @@ def load_bounded(model: str | Path, *, max_memory: str | None = None) -> Bounded
     folder = find_pipeline(model)
     if isinstance(model, str) and folder != Path(model) and is_package(model):
         import_module(model)  # It registers the functions that it was packaged with.
-    try:
-        with reading(folder / "meta.json"):
-            meta = get_model_meta(folder)
+    with reading(folder / "meta.json"):
+        meta = get_model_meta(folder)
+    with resolving(str(folder / "config.cfg")):
         config = ensure_bounded(load_config(folder / "config.cfg"), max_memory)
         nlp = as_bounded(load_model_from_config(config, meta=meta))
-    except (ConfigValidationError, RegistryError, ImportError) as error:
-        raise _explain(folder, error) from error
-    except ValueError as error:
-        if "[E002]" not in str(error):
-            raise
-        raise _explain(folder, error) from error
     _check_fit(nlp, folder)
     bounded = nlp.config["nlp"]
     with reading(folder):
@@ -41,15 +34,6 @@ def load_bounded(model: str | Path, *, max_memory: str | None = None) -> Bounded
     # `from_disk` has put back the saved config, without the callback or with another budget.
     nlp.config["nlp"] = bounded
     return nlp
-
-
-def _explain(folder: Path, error: Exception) -> ConfigError:
-    cause = "\n".join(str(error).strip().splitlines()[:6]).split("Available ")[0].strip()
-    return ConfigError(
-        f"{folder / 'config.cfg'} can't be used: {cause}",
-        "If it names your own functions or components, pass their file with --code, "
-        "or install the package that has them.",
-    )
 
 
 def _check_fit(nlp: BoundedLanguage, folder: Path) -> None:

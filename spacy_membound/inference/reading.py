@@ -10,6 +10,7 @@ import numpy
 from spacy.pipeline import TextCategorizer
 from tqdm import tqdm
 
+from ..compat.cache_folder import scratch_folder
 from ..corpus.reader import Corpus
 from ..corpus.view import View
 from ..errors import DataError
@@ -20,10 +21,11 @@ from ..pipeline.settle import FIELDS_KEY
 from ..scoring.labelling import find_classifiers
 from ..sources.faults import Faults
 from ..sources.files import list_files
-from ..sources.read import MAX_RECORD_BYTES, read_records
+from ..sources.read import read_records
 from ..sources.record import ReadOptions, Record
-from ..store.cache import scratch_folder
+from ..sources.source import MAX_RECORD_BYTES
 from ..store.costs import longest_record
+from ..tokens.tokenizer import FlatTokenizer
 from ..units import count
 
 Classifiers = Mapping[str, TextCategorizer]
@@ -42,12 +44,18 @@ class _Numbering:
 
     def __init__(self, faults: Faults, bar: Any) -> None:
         self.faults, self.bar = faults, bar
-        self.n_read = self.n_empty = 0
+        self.n_read = self.n_empty = self.n_noted = 0
         self.first_empty = ""
 
     def __call__(self, record: Record) -> Record:
         if record.id is None:
             record.id = self.n_read + len(self.faults)
+        if not self.n_read:
+            # A wrong guess at the columns shouldn't wait for the end of a long run.
+            self.n_noted = len(self.faults.notes)
+            for note in self.faults.notes:
+                self.bar.clear()
+                warn(note)
         self.n_read += 1
         if not record.text or record.text.isspace():
             self.n_empty += 1
@@ -58,9 +66,12 @@ class _Numbering:
 
 
 @contextmanager
-def open_texts(data: Path, options: ReadOptions, budget: Budget) -> Iterator[Iterator[Record]]:
+def open_texts(
+    data: Path, options: ReadOptions, budget: Budget, tokenizer: FlatTokenizer | None = None
+) -> Iterator[Iterator[Record]]:
     """The records, without labels, behind a progress bar. One without an id gets its position in
-    the input, counting from 0 and counting skipped records too."""
+    the input, counting from 0 and counting skipped records too. A text that `tokenizer` would
+    refuse is a bad record."""
     total = None if str(data) == "-" else sum(file.stat().st_size for file in list_files(data))
     faults = Faults()
     with tqdm(total=total or None, unit="B", unit_scale=True, leave=False, disable=None) as bar:
@@ -72,10 +83,13 @@ def open_texts(data: Path, options: ReadOptions, budget: Budget) -> Iterator[Ite
             on_bytes=bar.update,
             max_record_bytes=min(longest_record(budget), MAX_RECORD_BYTES),
             scratch_dir=scratch_folder(),
+            guard=budget.guard,
         )
         numbering = _Numbering(faults, bar)
         with closing(records):
-            yield map(numbering, records)
+            sound = tokenizer.screen(records, faults, options.on_error) if tokenizer else records
+            yield map(numbering, sound)
+    del faults.notes[: numbering.n_noted]
     faults.report()
     if numbering.n_empty:
         warn(

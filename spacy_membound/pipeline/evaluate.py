@@ -45,7 +45,6 @@ def evaluate(
     `score_chunks` moves the predicting elsewhere. `threshold` replaces the classifiers' own.
     `on_verdicts` is told how the last classifier did on each chunk.
     """
-    runtime = getattr(runtime, "membound", runtime)  # GOING
     nlp, route = runtime.nlp, runtime.route
     options = {key: value for key, value in (scorer_cfg or {}).items() if key != "nlp"}
     textcats = {name: route.pipes[name] for name in route.classifiers}
@@ -60,9 +59,9 @@ def evaluate(
         for tally in tallies.values():
             stack.enter_context(closing(tally.table))
         batches = example_chunks(runtime, examples)
-        scored: Any = ((batch, score(runtime, batch)) for batch in batches)
-        if score_chunks:
-            scored = ((ExampleBatch.of(b), s) for b, s in score_chunks(map(list, batches)))  # type: ignore[arg-type]  # GOING
+        scored = (
+            score_chunks(batches) if score_chunks else ((b, score(runtime, b)) for b in batches)
+        )
         for batch, scores in scored:
             n_words += int(batch.documents.lengths.sum())
             tokens.add(batch)
@@ -119,8 +118,6 @@ def score(
     calibrated: bool = True,
 ) -> dict[str, Scores]:
     """The scores of a chunk of whole documents, for those classifiers or for all."""
-    runtime = getattr(runtime, "membound", runtime)  # GOING
-    batch = batch if isinstance(batch, ExampleBatch) else ExampleBatch.of(batch)  # GOING
     long_docs = None if batch.view is None else batch.view.scored_as
     scores = {}
     for name in names or runtime.route.classifiers:

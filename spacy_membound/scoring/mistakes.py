@@ -36,7 +36,7 @@ class Verdicts:
         if batch.view is not None:
             position = batch[row : row + 1].rows.item()
             doc_id = batch.view.store.doc_id(position)
-        golds = sorted(filter(gold.__getitem__, gold), key=gold.__getitem__, reverse=True)
+        golds = sorted(filter(gold.__getitem__, gold), key=lambda label: (-gold[label], label))
         guesses = [self.labels[i] for i in self.chosen[row].nonzero()[0]]
         return {
             "id": position if doc_id is None else doc_id,

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy
 from numpy.typing import NDArray
 
-from ..store.cache import scratch_folder
+from ..compat.cache_folder import scratch_folder
 
 # What the gold annotation says of a label.
 UNKNOWN, NEGATIVE, POSITIVE, FRACTION = range(4)

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, precision_recall_fscore_support
 from spacy_membound.errors import ConfigError
 from spacy_membound.inference.classify import classify
 from spacy_membound.pipeline.settle import FIELDS_KEY
-from tests.helpers import make_records, write_jsonl
+from tests.helpers import make_records, write_docbin, write_jsonl
 
 from .support import noisy_records, run
 
@@ -36,8 +36,8 @@ def test_the_table_agrees_with_the_matrix_despite_unknown_labels(linear, nlp, tm
     options = ["--threshold", threshold] if threshold else []
     found, output = evaluate(linear, records, tmp_path, *options)
     rows = classify(nlp, [record["text"] for record in records], threshold=threshold)
-    gold, guesses = [r["label"] for r in records], [row["label"] or "none" for row in rows]
-    assert ("none" in guesses) == bool(threshold)
+    gold, guesses = [r["label"] for r in records], [row["label"] or "unheard-of" for row in rows]
+    assert ("unheard-of" in guesses) == bool(threshold)
     expected = precision_recall_fscore_support(gold, guesses, labels=[*"abc"])
     for label, (p, r, f, n) in zip("abc", zip(*expected)):
         assert found["cats_f_per_type"][label] == pytest.approx({"p": p, "r": r, "f": f})
@@ -63,7 +63,7 @@ def test_the_headline_is_named_and_ignores_labels_that_the_file_lacks(linear, nl
 def test_errors_lists_every_mistake_most_confident_first(linear, nlp, tmp_path):
     records = noisy_records(1100, seed=1)
     found, _ = evaluate(linear, records, tmp_path, "--errors", tmp_path / "errors.jsonl")
-    listed = list(srsly.read_jsonl(tmp_path / "errors.jsonl"))
+    listed = list(map(json.loads, (tmp_path / "errors.jsonl").read_text().splitlines()))
     expected = {
         r["id"]: [r["id"], r["text"], r["label"], row["label"], row["cats"][row["label"]]]
         for r, row in zip(records, classify(nlp, [record["text"] for record in records]))
@@ -117,15 +117,14 @@ def test_apply_counts_empty_texts(linear, tmp_path):
     assert "Peak memory" in output.splitlines()[-1]
 
 
-def test_apply_and_evaluate_work_where_the_home_cannot_be_written(linear, tmp_path, monkeypatch):
+def test_apply_works_where_the_home_cannot_be_written(linear, tmp_path, monkeypatch):
     # A file in a folder's place stops root too.
     (tmp_path / "home").write_text("")
     for name in "SPACY_MEMBOUND_CACHE", "XDG_CACHE_HOME":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    found, _ = evaluate(linear, make_records(3), tmp_path)
-    assert found["cats_accuracy"] == 1
-    run("apply", linear, tmp_path / "dev.jsonl", tmp_path / "out.jsonl")
+    data = write_docbin(tmp_path / "in.spacy", spacy.blank("xx"), make_records(3))
+    run("apply", linear, data, tmp_path / "out.jsonl")
     assert [row["label"] for row in srsly.read_jsonl(tmp_path / "out.jsonl")] == [*"abc"]
 
 

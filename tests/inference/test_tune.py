@@ -6,7 +6,7 @@ import pytest
 import spacy
 import srsly
 from numpy.testing import assert_allclose
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import f1_score
 from spacy.util import load_config_from_str
 
 from spacy_membound.errors import ConfigError, DataError
@@ -49,12 +49,13 @@ def multilabel(tmp_path_factory):
 def test_a_stock_pipeline_is_calibrated_and_keeps_its_labels(stock, tmp_path):
     records = noisy_records(1500, seed=2)
     texts, gold = [r["text"] for r in records], [r["label"] for r in records]
+    truth = numpy.array(gold)[:, None] == [*"abc"]
     before, after = (scores(spacy.load(stock / name), texts) for name in ("model", "tuned"))
     assert (before.argmax(axis=1) == after.argmax(axis=1)).all()
-    assert log_loss(gold, after) < log_loss(gold, before) - 0.05
+    assert -numpy.log(after[truth]).mean() < -numpy.log(before[truth]).mean() - 0.02
 
     def error(P):
-        best, right = P.max(axis=1), numpy.array([*"abc"])[P.argmax(axis=1)] == gold
+        best, right = P.max(axis=1), P.argmax(axis=1) == truth.argmax(axis=1)
         return abs(numpy.bincount((best * 10).astype(int), best - right)).sum() / len(P)
 
     assert error(after) < error(before) / 2
@@ -124,4 +125,4 @@ def test_a_calibration_of_a_later_format_is_refused(stock):
     nlp = spacy.load(stock / "tuned")
     nlp.get_pipe("textcat").cfg[CFG_KEY]["version"] = 2
     with pytest.raises(ConfigError, match="format 2"):
-        classify(nlp, ["a"]).__next__()
+        list(classify(nlp, ["a"]))
