@@ -16,7 +16,6 @@ from .costs import Costs, WeightTable
 from .dropout import Noise
 from .encoder import Encoder, Job
 from .head import Head
-from .legacy import as_documents
 from .recognise import ClassifierGraph
 from .settings import Settings
 from .sizes import count_costs, count_tables, group_docs
@@ -67,9 +66,10 @@ class Engine:
             outputs = [head.branch.forward() for _, head in heads if head.branch]
         return self.model.ops.xp.concatenate(outputs)
 
-    def predict(self, documents: Any, settings: Settings, pooled: Array | None = None) -> Array:
+    def predict(
+        self, documents: Documents, settings: Settings, pooled: Array | None = None
+    ) -> Array:
         """(documents, labels), on the model's device. An empty document pools to zeros."""
-        documents = as_documents(documents)
         xp = self.model.ops.xp
         scores: Any = None
         with _working():
@@ -84,7 +84,7 @@ class Engine:
 
     def backprop(
         self,
-        documents: Any,
+        documents: Documents,
         get_d_scores: Callable[[int, Array], Array],
         *,
         settings: Settings,
@@ -102,7 +102,6 @@ class Engine:
         a batch may be split across calls. Without `train_encoder` the encoder runs as in
         prediction, as a frozen component does, and the loss is zero.
         """
-        documents = as_documents(documents)
         if len(keys) != len(documents):
             raise ValueError(f"expected {len(documents)} keys, one a document, got {len(keys)}")
         loss: Any = 0.0

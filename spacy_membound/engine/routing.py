@@ -12,9 +12,9 @@ from thinc.api import Model
 
 from ..optim.buffers import Array
 from ..optim.threads import single_threaded_blas
+from ..tokens.documents import Documents
 from .encoder import Encoder, Job
 from .engine import Engine
-from .legacy import as_documents
 from .matching import Unknown
 from .maxout.recognise import recognise_encoder
 from .recognise import ClassifierGraph
@@ -39,13 +39,8 @@ class TiledEncoder:
     model: Model
     encoder: Encoder
 
-    @property
-    def nodes(self) -> Encoder:
-        return self.encoder
-
-    def __call__(self, documents: Any, settings: Settings) -> list[Array]:
+    def __call__(self, documents: Documents, settings: Settings) -> list[Array]:
         """An array (tokens, width) for each document."""
-        documents = as_documents(documents)
         lengths = documents.lengths
         xp, width = self.model.ops.xp, self.encoder.width
         outputs = [xp.empty((n, width), dtype="float32") for n in lengths.tolist()]

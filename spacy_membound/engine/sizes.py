@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from .branch import POOL_DOCS, BranchNodes
 from .costs import Costs, WeightTable, dense_table
-from .encoder import Encoder
 from .head import Step
 from .layers import PRODUCT_VALUES
 from .recognise import ClassifierGraph
@@ -17,10 +16,6 @@ _GROUP_SCORES = 2**17
 def group_docs(n_labels: int) -> int:
     """The most documents in a group."""
     return max(1, min(_GROUP_DOCS, _GROUP_SCORES // max(n_labels, 1)))
-
-
-def encoder_tables(encoder: Encoder, vector_width: int) -> list[WeightTable]:
-    return encoder.tables(vector_width)
 
 
 def count_tables(graph: ClassifierGraph, n_labels: int, vector_width: int) -> list[WeightTable]:

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy
 import pytest
+from spacy.attrs import ORTH
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from spacy_membound.engine.maxout import products
@@ -11,7 +12,7 @@ from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
 from spacy_membound.optim.buffers import free_buffers
 from spacy_membound.optim.threads import in_order
-from spacy_membound.tokens.batch import TokenBatch
+from spacy_membound.tokens.batch import ListedWords, TokenBatch
 from spacy_membound.tokens.documents import Documents
 
 from .pipelines import (
@@ -44,8 +45,8 @@ class Endless(Documents):
             if self.reads == self.fail_at:
                 raise MemoryError
         words = numpy.arange(starts.item(), stops.item(), dtype="uint64")
-        table = words[:, None] + numpy.array([0, *attrs], "uint64")
-        return TokenBatch(attrs, stops - starts, numpy.arange(len(words)), table, None, None)
+        table = ListedWords({attr: words + numpy.uint64(attr) for attr in (ORTH, *attrs)}, None)
+        return TokenBatch(attrs, stops - starts, numpy.arange(len(words)), table, None)
 
 
 def peak_of(work):
