@@ -1,8 +1,8 @@
 """Batchers that count tokens, and never discard a document."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
-from typing import Any, TypeVar
+from typing import Any
 
 from spacy.training import Example
 
@@ -10,7 +10,6 @@ from ..batching import batched
 from ..errors import ConfigError
 from .examples import view_of
 
-Item = TypeVar("Item", bound=Sized)
 # The key in `vocab.cfg` for the plan's batch size: the vocab is all that a batcher can reach.
 PLANNED_TOKENS = "membound_batch_tokens"
 
@@ -25,13 +24,6 @@ def sizes(size: int | Iterable[float]) -> Iterator[int]:
     if value is None:
         raise ConfigError("training.batcher's schedule has run out.", "Use an endless schedule.")
     yield from repeat(int(value))
-
-
-def by_tokens(
-    items: Iterable[Item], size: int | Iterable[float], *, max_items: int = 0
-) -> Iterator[list[Item]]:
-    """Consecutive items, as many as fit in `size` tokens. A longer item goes alone."""
-    return batched(items, sizes(size), max_items=max_items)
 
 
 class TokenBatcher:
@@ -54,7 +46,7 @@ class TokenBatcher:
                     "Add spacy-membound.bound_memory.v1 under [nlp.after_creation].",
                 )
             self.size = vocab.cfg[PLANNED_TOKENS]
-        yield from by_tokens(chain([first], examples), self.size)
+        yield from batched(chain([first], examples), sizes(self.size))
 
 
 def batch_by_tokens(*, size: int | Iterable[float]) -> TokenBatcher:

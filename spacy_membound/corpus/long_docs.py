@@ -1,6 +1,6 @@
 """What to do with a long document: read it whole, truncate it, or cut it into windows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy
 from numpy.typing import NDArray
 
 from ..errors import ConfigError
-from ..tokens.document import Excerpt, Tokens
 from ..tokens.documents import Documents
 from ..tokens.pieces import Truncated, Windows
 from ..tokens.ranges import Ints
@@ -57,13 +56,13 @@ class LongDocs:
 
     @classmethod
     def from_block(cls, block: Mapping[str, Any]) -> "LongDocs":
-        """The policy that a reader's config block names."""
+        """The settings that a reader's config block names."""
         return cls(**{f.name: block[f.name] for f in fields(cls) if block.get(f.name) is not None})
 
     @classmethod
     def of(cls, textcat: Any) -> "LongDocs":
-        """The policy that a classifier was trained with. It is kept in the component's own
-        settings, so it goes wherever the component is saved or sourced."""
+        """The settings that a classifier was trained with. They are kept in the component's own
+        `cfg`, so they go wherever the component is saved or sourced."""
         return cls.from_block(textcat.cfg.get(CFG_KEY, {}))
 
     def record(self, textcat: Any) -> None:
@@ -111,28 +110,9 @@ class LongDocs:
         size = self.max_tokens
         return {"head": size, "tail": 0, "both": size - size // 2}[self.keep]
 
-    def piece(self, tokens: Tokens, number: int = 0) -> Tokens:
-        length, size = len(tokens), self.max_tokens
-        if self.whole or length <= size:
-            return tokens
-        if self.long_docs == "window":
-            # The last window ends with the document, so that none is a meaningless stub.
-            start = min(number * (self.stride or size), length - size)
-            return Excerpt(tokens, [(start, start + size)])
-        head = {"head": size, "tail": 0, "both": size - size // 2}[self.keep]
-        return Excerpt(tokens, [(0, head), (length - (size - head), length)])
-
-    def pieces(self, tokens: Tokens) -> Iterator[Tokens]:
-        [count] = self.count_pieces(numpy.array([len(tokens)]))
-        return (self.piece(tokens, number) for number in range(count))
-
-    def combine(
-        self, chunks: Scores | Iterable[Scores], counts: Ints, *, exclusive: bool
-    ) -> Scores:
-        """Pool the pieces' scores into (n_docs, n_labels), given each document's count. They may
+    def combine(self, chunks: Iterable[Scores], counts: Ints, *, exclusive: bool) -> Scores:
+        """Pool the pieces' scores into (n_docs, n_labels), given each document's count. They
         come as consecutive chunks of (n_pieces, n_labels), of which none is kept."""
-        if isinstance(chunks, numpy.ndarray):
-            chunks = [chunks]
         if (counts == 1).all():
             return numpy.concatenate(list(chunks))
         merge = numpy.add if self.pool == "mean" else numpy.maximum

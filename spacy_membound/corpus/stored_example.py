@@ -8,7 +8,6 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from ..compat.loop import asked_by_stock_loop
-from ..tokens.document import Tokens
 
 if TYPE_CHECKING:
     from .view import View
@@ -33,10 +32,6 @@ class StoredExample(Example):
         return f"<example of {len(self):,} tokens from {self.place}>"
 
     __str__ = __repr__
-
-    @property
-    def tokens(self) -> Tokens:
-        return self.view.tokens(self.index)
 
     @property
     def row(self) -> int:

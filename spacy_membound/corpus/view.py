@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from functools import cached_property
 from itertools import repeat
@@ -15,7 +15,6 @@ from spacy.vocab import Vocab
 from ..store.labels import gather_rows
 from ..store.stats import CorpusStats
 from ..store.store import Store
-from ..tokens.document import OneOf, Tokens
 from ..tokens.documents import Documents, Selection
 from .long_docs import WHOLE, LongDocs
 from .stored_example import StoredExample
@@ -37,18 +36,20 @@ class View(Sequence[StoredExample]):
         self._windows = policy.windows(chosen) if policy.long_docs == "window" else None
         self.documents: Documents = self._windows or policy.split(chosen)
         self._piece_lengths = policy.piece_lengths(store.lengths[self.docs])
+        self._indices = range(len(self.documents))
+        # An example's number of tokens. Training loops ask several times for each.
+        self.length: Callable[[int], int] = (
+            self._window_length if self._windows else self._piece_lengths.item
+        )
 
     def __len__(self) -> int:
-        return len(self.documents)
+        return len(self._indices)
 
     def __getitem__(self, index: int) -> StoredExample:  # type: ignore[override]
-        return StoredExample(self, range(len(self))[index])
+        return StoredExample(self, self._indices[index])
 
     def __iter__(self) -> Iterator[StoredExample]:
-        return map(StoredExample, repeat(self), range(len(self)))
-
-    def length(self, index: int) -> int:
-        return self._piece_lengths.item(self._windows.owner(index) if self._windows else index)
+        return map(StoredExample, repeat(self), self._indices)
 
     def rows_of(self, indices: NDArray[Any]) -> NDArray[Any]:
         """These examples' documents, by their numbers in the store."""
@@ -58,24 +59,9 @@ class View(Sequence[StoredExample]):
         doc = int(self._piece_lengths.argmax())
         return self[self._windows.firsts.item(doc) if self._windows else doc]
 
-    @cached_property
-    def rows(self) -> NDArray[Any]:
-        return self.rows_of(numpy.arange(len(self)))
-
-    @cached_property
-    def lengths(self) -> NDArray[Any]:
-        return self.documents.lengths
-
-    def window(self, index: int) -> int:
-        """Which of its document's examples this is, from 0."""
-        return index - self._windows.firsts.item(self._windows.owner(index)) if self._windows else 0
-
-    def tokens(self, index: int) -> Tokens:
-        return OneOf(self.documents, index)
-
-    def document(self, index: int) -> StoredExample:
-        """The whole document that an example comes from."""
-        return StoredExample(self.whole, self._windows.owner(index) if self._windows else index)
+    def _window_length(self, index: int) -> int:
+        assert self._windows is not None
+        return self._piece_lengths.item(self._windows.owner(index))
 
     @cached_property
     def whole(self) -> "View":

@@ -14,7 +14,6 @@ import numpy
 from numpy.typing import NDArray
 
 from ..sources.faults import Faults
-from ..tokens.document import OneOf, Tokens
 from ..tokens.documents import Indices
 from ..tokens.words import STORED_ATTRS
 from .agreement import N_COUNTS, score_agreement
@@ -89,9 +88,6 @@ class Store:
         faults.listed = [replace(fault, place=moved(fault.place)) for fault in faults.listed]
         faults.notes = list(map(moved, faults.notes))
         return faults
-
-    def tokens(self, i: int) -> Tokens:
-        return OneOf(self.documents, i)
 
     def cats(self, i: int) -> dict[str, float]:
         """`doc.cats` as stock would see it: a list of labels makes the store's others 0.0."""

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy
 from spacy.tokens import Doc
-from spacy.vocab import Vocab
 
 from .batch import ListedWords, Numbers, TokenBatch
-from .document import Tokens
 from .documents import Documents
 from .ranges import Ints
-from .words import NORM, ORTH, SPACY, Rows
+from .words import ORTH, SPACY, Rows
 
 # spaCy's struct for a token, and the lists and arrays that a Doc is built from.
 _TOKEN_BYTES = 230
@@ -68,11 +66,3 @@ class DocDocuments(Documents):
         if key not in self._arrays:
             self._arrays[key] = doc.to_array(columns)
         return self._arrays[key][start:stop]
-
-
-def make_doc(tokens: Tokens, vocab: Vocab) -> Doc:
-    """The `Doc` that the tokenizer made: the same words, spaces and norms."""
-    n = len(tokens)
-    array: Any = tokens.read([SPACY, NORM], 0, n)
-    doc = Doc(vocab, words=tokens.words(0, n), spaces=array[:, 0].astype(bool).tolist())
-    return doc.from_array([NORM], array[:, 1:].copy()) if n else doc

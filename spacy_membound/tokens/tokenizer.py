@@ -16,7 +16,6 @@ from ..sources.faults import BadRecord, Fault, Faults
 from ..sources.record import Record
 from .arrays import ArrayDocuments, ArrayTokens
 from .chunks import CAPACITY, ChunkTokenizer
-from .document import OneOf, Tokens
 from .documents import Documents
 from .opaque import cut_text, tokenize_in_parts
 from .rules import Rules, lexical_getters
@@ -54,13 +53,6 @@ class FlatTokenizer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FlatTokenizer, (self.nlp, self.guard, self.share)
-
-    def __call__(self, text: str) -> Tokens:
-        return OneOf(self.texts([text]), 0)
-
-    def records(self, records: Sequence[Record]) -> list[Tokens]:
-        documents = self.documents(records)
-        return [OneOf(documents, i) for i in range(len(documents))]
 
     def texts(self, texts: Iterable[str]) -> Documents:
         """One document for each text."""

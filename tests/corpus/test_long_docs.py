@@ -6,15 +6,15 @@ from spacy.tokens import Doc
 
 from spacy_membound.corpus.long_docs import LongDocs
 from spacy_membound.corpus.order import Permutation
-from spacy_membound.tokens.document import DocTokens
+from spacy_membound.tokens.docs import DocDocuments
 
 
 def numbered(nlp, n):
-    return DocTokens(Doc(nlp.vocab, words=[str(i) for i in range(n)]))
+    return DocDocuments([Doc(nlp.vocab, words=[str(i) for i in range(n)])])
 
 
-def numbers(tokens):
-    return [int(word) for word in tokens.words(0, len(tokens))]
+def numbers(pieces, i=0):
+    return [int(word) for word in pieces.read([], [i]).words()]
 
 
 @settings(derandomize=True, deadline=None)
@@ -22,7 +22,7 @@ def numbers(tokens):
 def test_windows_leave_no_token_out(nlp, length, size, stride):
     policy = LongDocs("window", size, min(stride, size))
     [count] = policy.count_pieces(numpy.array([length]))
-    windows = [numbers(policy.piece(numbered(nlp, length), i)) for i in range(count)]
+    windows = [numbers(policy.split(numbered(nlp, length)), i) for i in range(count)]
     assert {n for window in windows for n in window} == set(range(length))
     assert {len(window) for window in windows} == {min(size, length)}
     assert len({tuple(window) for window in windows}) == count
@@ -32,7 +32,7 @@ def test_windows_leave_no_token_out(nlp, length, size, stride):
     "keep, kept", [("head", [0, 1, 2]), ("tail", [7, 8, 9]), ("both", [0, 1, 9])]
 )
 def test_truncation_keeps_the_part_asked_for(nlp, keep, kept):
-    assert numbers(LongDocs("truncate", 3, keep=keep).piece(numbered(nlp, 10))) == kept
+    assert numbers(LongDocs("truncate", 3, keep=keep).split(numbered(nlp, 10))) == kept
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_truncation_keeps_the_part_asked_for(nlp, keep, kept):
 def test_scores_are_pooled_per_document(pool, exclusive, first):
     scores = numpy.array([[0.8, 0.2], [0.4, 0.6], [0.1, 0.9]], dtype="f")
     pooled = LongDocs("window", 5, pool=pool).combine(
-        scores, numpy.array([2, 1]), exclusive=exclusive
+        [scores], numpy.array([2, 1]), exclusive=exclusive
     )
     numpy.testing.assert_allclose(pooled, [first, [0.1, 0.9]], rtol=1e-6)
 

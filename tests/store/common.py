@@ -8,16 +8,23 @@ ATTRS = sorted(STORED_ATTRS)
 RECORDS = make_records(60)
 
 
-def assert_same(tokens, doc):
-    assert tokens.words(0, len(tokens)) == [token.text for token in doc]
+def read(documents, start=None, stop=None):
+    """What `Doc.to_array(ATTRS)` should give for a lone document, and its words."""
+    batch = documents.read(ATTRS, *([] if start is None else [[0], [start], [stop]]))
+    return batch.values[batch.ids], batch.words()
+
+
+def assert_same(documents, doc):
+    array, words = read(documents)
+    assert words == [token.text for token in doc]
     expected = doc.to_array(ATTRS).reshape(len(doc), len(ATTRS))
-    numpy.testing.assert_array_equal(tokens.read(ATTRS, 0, len(tokens)), expected)
+    numpy.testing.assert_array_equal(array, expected)
 
 
 def assert_holds(store, nlp, records):
     assert len(store) == len(records)
     for i, record in enumerate(records):
-        assert_same(store.tokens(i), nlp.make_doc(record["text"]))
+        assert_same(store.documents[[i]], nlp.make_doc(record["text"]))
 
 
 class CommaTokenizer:

@@ -17,7 +17,7 @@ from spacy_membound.tokens import tokenizer
 from spacy_membound.tokens.documents import Chain
 from tests.helpers import make_records, write_jsonl
 
-from .common import ATTRS, CommaTokenizer, assert_holds, assert_same
+from .common import ATTRS, CommaTokenizer, assert_holds, assert_same, read
 
 NLP = spacy.blank("en")
 
@@ -33,13 +33,13 @@ def test_any_range_of_any_document_matches_stock(tmp_path, monkeypatch):
     assert_holds(store, NLP, records)
     assert store.lengths.tolist() == [len(NLP(record["text"])) for record in records]
 
-    doc, tokens, rng = NLP(records[-1]["text"]), store.tokens(-1), random.Random(0)
+    doc, tokens, rng = NLP(records[-1]["text"]), store.documents[-1:], random.Random(0)
     expected = doc.to_array(ATTRS)
     for _ in range(20):
         start, stop = sorted(rng.sample(range(len(doc) + 1), 2))
-        assert (tokens.read(ATTRS, start, stop) == expected[start:stop]).all()
-        assert tokens.words(start, stop) == [token.text for token in doc[start:stop]]
-    assert tokens.read(ATTRS[:2], 5, 5).shape == (0, 2)
+        assert (read(tokens, start, stop)[0] == expected[start:stop]).all()
+        assert read(tokens, start, stop)[1] == [token.text for token in doc[start:stop]]
+    assert tokens.read(ATTRS[:2], [0], [5], [5]).values.shape == (0, 2)
 
 
 def test_documents_read_together_match_stock(tmp_path, monkeypatch):
@@ -62,11 +62,9 @@ def test_more_words_than_two_bytes_can_number(tmp_path):
     words = ["".join("abcdefghij"[int(d)] for d in f"{i:06d}") for i in range(66_000)]
     text = " ".join(f"{word} {word}" for word in words)
     store = open_store(write_jsonl(tmp_path / "a.jsonl", [{"text": text, "label": "a"}]), NLP)
-    tokens = store.tokens(0)
-    assert tokens.words(0, len(tokens)) == text.split()
-    assert tokens.read([spacy.attrs.ORTH], 0, len(tokens))[::2, 0].tolist() == [
-        NLP.vocab.strings[word] for word in words
-    ]
+    tokens = store.documents.read([])
+    assert tokens.words() == text.split()
+    assert tokens.orth[tokens.ids][::2].tolist() == [NLP.vocab.strings[word] for word in words]
 
 
 def test_english_takes_under_eight_bytes_a_token(tmp_path):
@@ -90,7 +88,7 @@ def test_a_docbin_gives_stocks_examples_and_scores(tmp_path):
     store = open_store(tmp_path / "a.spacy", NLP)
     assert store.labels == ["b", "a", "c"]
     for i, example in enumerate(examples):
-        assert_same(store.tokens(i), example.predicted)
+        assert_same(store.documents[[i]], example.predicted)
         assert list(store.cats(i).items()) == list(example.reference.cats.items())
     for chosen in ([0, 1, 2, 3], [0], [1], [2], [3]):
         expected = Scorer.score_tokenization([examples[i] for i in chosen])
@@ -147,7 +145,7 @@ def test_a_temporary_store_holds_examples_and_then_goes(tmp_path):
     other = temporary_store(examples[:1], NLP, cache_dir=tmp_path)
     assert store.folder.exists() and store.key != other.key
     for i, doc in enumerate(docs):
-        assert_same(store.tokens(i), doc)
+        assert_same(store.documents[[i]], doc)
         assert store.cats(i) == {"a": i}
     del store, other
     gc.collect()

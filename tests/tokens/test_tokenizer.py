@@ -2,7 +2,6 @@ import pickle
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate, pairwise
 
 import pytest
 import spacy
@@ -15,13 +14,13 @@ from spacy_membound.compat.patterns import may_match_letters
 from spacy_membound.errors import ConfigError
 from spacy_membound.sources.record import Record
 from spacy_membound.tokens import tokenizer
+from spacy_membound.tokens.arrays import ArrayDocuments
 from spacy_membound.tokens.chunks import ChunkTokenizer
-from spacy_membound.tokens.docs import make_doc
-from spacy_membound.tokens.document import Excerpt
+from spacy_membound.tokens.pieces import Truncated
 from spacy_membound.tokens.rules import Rules
 from spacy_membound.tokens.tokenizer import FlatTokenizer, tokenize_long
 from tests.helpers import make_records
-from tests.store.common import ATTRS, CommaTokenizer, assert_same
+from tests.store.common import ATTRS, CommaTokenizer, assert_same, read
 
 NLP = spacy.blank("en")
 FLAT = FlatTokenizer(NLP)
@@ -50,9 +49,9 @@ def test_tokens_match_stock_while_the_cache_turns_over(lang):
     results = [tokenize(texts[start : start + 50]) for start in range(0, len(texts), 50)]
     assert results[0][0].table is not results[-1][0].table
     parts = [
-        tokens.part(start, stop)
+        ArrayDocuments([tokens], lengths)[[i]]
         for tokens, lengths in results
-        for start, stop in pairwise([0, *accumulate(lengths)])
+        for i in range(len(lengths))
     ]
     for part, text in zip(parts, texts, strict=True):
         assert_same(part, nlp.tokenizer(text))
@@ -61,16 +60,16 @@ def test_tokens_match_stock_while_the_cache_turns_over(lang):
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.text())
 def test_any_text_matches_stock(text):
-    assert_same(FLAT(text), NLP.tokenizer(text))
+    assert_same(FLAT.texts([text]), NLP.tokenizer(text))
 
 
 def test_a_special_case_can_be_undone_from_across_a_space(monkeypatch):
     # Stock matches ":))" here, finds that it has a space in it, and so passes over ":)".
     assert [token.text for token in NLP("ok:) )")] != [*(t.text for t in NLP("ok:)")), ")"]
-    assert_same(FLAT("ok:) )"), NLP("ok:) )"))
-    assert_same(FLAT.records([Record("ok:) ", "f", 1), Record(")", "f", 2)])[0], NLP("ok:) "))
+    assert_same(FLAT.texts(["ok:) )"]), NLP("ok:) )"))
+    assert_same(FLAT.texts(["ok:) ", ")"])[:1], NLP("ok:) "))
     monkeypatch.setattr(tokenizer, "PIECE_CHARS", 1)
-    assert_same(FLAT("ok:) ) ok:) go"), NLP("ok:) ) ok:) go"))
+    assert_same(FlatTokenizer(NLP).texts(["ok:) ) ok:) go"]), NLP("ok:) ) ok:) go"))
 
 
 def test_special_cases_with_spaces_and_rules_that_split_letters_are_honoured():
@@ -80,7 +79,7 @@ def test_special_cases_with_spaces_and_rules_that_split_letters_are_honoured():
     nlp.tokenizer.suffix_search = re.compile(r"ing$|[.,]$").search
     flat = FlatTokenizer(nlp)
     for text in ["Going to New York, or New  York. New", "York a b", "a", "b a\nb singing"]:
-        assert_same(flat(text), nlp.tokenizer(text))
+        assert_same(flat.texts([text]), nlp.tokenizer(text))
 
 
 @pytest.mark.parametrize(
@@ -103,10 +102,11 @@ def test_only_patterns_that_need_more_than_letters_are_ruled_out(pattern, possib
 def test_a_text_cut_into_pieces_keeps_every_token(monkeypatch):
     monkeypatch.setattr(tokenizer, "PIECE_CHARS", 10)
     text = "".join(awkward_texts(NLP, 150, seed=1))
-    assert len(FLAT.cut(text)) > 100
-    tokens, doc = FLAT(text), NLP.tokenizer(text)
+    flat = FlatTokenizer(NLP)
+    assert len(list(flat.cut(text))) > 100
+    tokens, doc = flat.texts([text]), NLP.tokenizer(text)
     assert_same(tokens, doc)
-    assert (tokens.read(ATTRS, 17, 230) == doc.to_array(ATTRS)[17:230]).all()
+    assert (read(tokens, 17, 230)[0] == doc.to_array(ATTRS)[17:230]).all()
 
 
 def test_a_text_over_max_length_loses_no_character():
@@ -124,7 +124,7 @@ def test_the_vocab_does_not_grow(custom):
     if custom:
         nlp.tokenizer = CommaTokenizer(nlp.vocab)
     before = len(nlp.vocab.strings)
-    tokens = FlatTokenizer(nlp)("never,seen,Before")
+    tokens = FlatTokenizer(nlp).texts(["never,seen,Before"])
     assert len(nlp.vocab.strings) == before
     assert_same(tokens, nlp.tokenizer("never,seen,Before"))
 
@@ -134,7 +134,7 @@ def test_norms_follow_the_lookup_table():
     lookups = Lookups()
     lookups.add_table("lexeme_norm", {"colour": "color"})
     nlp.vocab.lookups = lookups
-    doc = make_doc(FlatTokenizer(nlp)("colour can't"), nlp.vocab)
+    doc = FlatTokenizer(nlp).texts(["colour can't"]).to_doc(0, nlp.vocab)
     assert [token.norm_ for token in doc] == ["color", "can", "not"]
 
 
@@ -146,19 +146,22 @@ def test_records_with_unknown_spaces_keep_their_words():
         Record("don't", "f", 4, words=["don't"], spaces=[False]),
     ]
     expected = [["do", "n't", "go"], ["don't", "go"], [], ["do", "n't"]]
-    for results in (FLAT.records(records), map(FLAT.record, records)):
-        assert [tokens.words(0, len(tokens)) for tokens in results] == expected
+    together = [FLAT.documents(records)[[i]] for i in range(4)]
+    for results in (together, [FLAT.documents([record]) for record in records]):
+        assert [documents.read([]).words() for documents in results] == expected
 
 
 def test_an_excerpt_becomes_a_doc():
-    doc = make_doc(Excerpt(FLAT("I can't say it, gonna go"), [(0, 3), (6, 8)]), NLP.vocab)
+    doc = Truncated(FLAT.texts(["I can't say it, gonna go"]).excerpts([0], [0], [8]), 5, 3).to_doc(
+        0, NLP.vocab
+    )
     assert doc.text == "I can't gonna "
     assert [token.norm_ for token in doc] == ["i", "can", "not", "going", "to"]
 
 
 def test_tokens_pickle_without_the_rest_of_the_table():
-    FLAT(make_records(1, 5000)[0]["text"])
-    data = pickle.dumps(FLAT("two words"))
+    FLAT.texts([make_records(1, 5000)[0]["text"]])
+    data = pickle.dumps(FLAT.texts(["two words"]))
     assert len(data) < 2000
     assert_same(pickle.loads(data), NLP.tokenizer("two words"))
 
@@ -166,10 +169,10 @@ def test_tokens_pickle_without_the_rest_of_the_table():
 def test_threads_can_share_a_tokenizer():
     texts = [record["text"] for record in make_records(100, seed=5)]
     with ThreadPoolExecutor(4) as pool:
-        for tokens, text in zip(list(pool.map(FLAT, texts)), texts):
+        for tokens, text in zip(list(pool.map(FLAT.texts, zip(texts))), texts):
             assert_same(tokens, NLP.tokenizer(text))
 
 
 def test_an_attribute_that_is_not_stored_is_refused_by_name():
     with pytest.raises(ConfigError, match="TAG"):
-        FLAT("text").read([TAG], 0, 1)
+        FLAT.texts(["text"]).read([TAG]).array(TAG)
