@@ -74,7 +74,7 @@ def _fill(table: ScoreTable, runtime: Runtime, name: str, view: View) -> None:
 def _describe(name: str, tuned: Calibration, n_docs: int, n_labels: int) -> str:
     done = f"Calibrated {name} on {count(n_docs, 'document')}."
     if tuned.exclusive:
-        return f"{done} Its scores are now {'more' if tuned.scale > 1 else 'less'} confident."
+        return done
     n_own = len(tuned.thresholds)
     if n_own == n_labels:
         return f"{done} Each label has its own threshold."

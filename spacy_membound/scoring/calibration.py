@@ -17,15 +17,18 @@ _NEAR_0, _NEAR_1 = 1e-37, 2.0**-25
 
 @dataclass(frozen=True)
 class Calibration:
-    """Exclusive labels get `softmax(scale * log(scores))`, which keeps their order. Others get
-    `sigmoid(scale * logit(score) + rivalry * log(P(any label)) + bias)`. `rivalry` is negative
-    where documents seldom go without a label: the best of several low scores then rises.
+    """Exclusive labels get `softmax(scale * log(scores))`, of which the share `noise` is then
+    spread evenly, for the mistakes that no score foretells. Both keep the labels' order.
+
+    Others get `sigmoid(scale * logit(score) + rivalry * log(P(any label)) + bias)`. `rivalry` is
+    negative where documents seldom go without a label: the best of several low scores then rises.
 
     `thresholds` has those of single labels, and `threshold` is shared by the rest.
     """
 
     exclusive: bool = True
     scale: float = 1.0
+    noise: float = 0.0
     rivalry: float = 0.0
     bias: float = 0.0
     threshold: float | None = None
@@ -53,14 +56,15 @@ class Calibration:
 
     @property
     def changes_scores(self) -> bool:
-        return (self.scale, self.rivalry, self.bias) != (1.0, 0.0, 0.0)
+        return (self.scale, self.noise, self.rivalry, self.bias) != (1, 0, 0, 0)
 
     def apply(self, scores: NDArray[numpy.float32]) -> NDArray[numpy.float32]:
         """Correct the scores of whole documents, (n_docs, n_labels)."""
         if not self.changes_scores:
             return scores
         if self.exclusive:
-            return softmax(self.scale * log_scores(scores)).astype(numpy.float32)
+            P = softmax(self.scale * log_scores(scores))
+            return (P + self.noise * (1 / P.shape[1] - P)).astype(numpy.float32)
         Z = self.scale * logits(scores) + self.rivalry * log_any(scores) + self.bias
         return sigmoid(Z).astype(numpy.float32)
 

@@ -1,5 +1,6 @@
 """Fit a calibration by maximum likelihood, in a few passes over the dev scores."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,26 +15,32 @@ from .score_table import POSITIVE, UNKNOWN, ScoreTable
 _PRIOR_DOCS = 4
 # Even where dev says that the scores are worthless, labels keep their order.
 _LEAST_SCALE = 0.01
+_LEAST_NOISE, _MOST_NOISE = 1e-9, 0.99
 _MAX_PASSES = 40
 
 Floats = NDArray[numpy.float64]
+Ranges = list[tuple[float, float]]
 # The loss with its gradient and Hessian, from the parameters, scores, targets and known cells.
 Loss = Callable[[Floats, NDArray[Any], Floats, NDArray[Any]], tuple[float, Floats, Floats]]
 
 
 def fit_calibration(table: ScoreTable, *, exclusive: bool) -> Calibration:
     if exclusive:
-        [scale] = _minimize(_softmax_loss, table, start=[1.0]).tolist()
-        return Calibration(exclusive=True, scale=scale)
-    scale, rivalry, bias = _minimize(_sigmoid_loss, table, start=[1.0, 0.0, 0.0]).tolist()
+        ranges = [(_LEAST_SCALE, math.inf), (_LEAST_NOISE, _MOST_NOISE)]
+        scale, noise = _minimize(_softmax_loss, table, [1, 1e-3], [1e-3, 20], ranges)
+        return Calibration(exclusive=True, scale=scale, noise=noise)
+    ranges = [(_LEAST_SCALE, math.inf)]
+    scale, rivalry, bias = _minimize(_sigmoid_loss, table, [1, 0, 0], [1e-3, 1, 0.1], ranges)
     return Calibration(exclusive=False, scale=scale, rivalry=rivalry, bias=bias)
 
 
-def _minimize(loss_of: Loss, table: ScoreTable, start: list[float]) -> Floats:
-    """Newton's method, halving any step that doesn't help. The first parameter is the scale."""
+def _minimize(
+    loss_of: Loss, table: ScoreTable, start: list[float], pulls: list[float], ranges: Ranges
+) -> list[float]:
+    """Newton's method, halving any step that doesn't help. `pulls` toward the start settle the
+    parameters that the data leaves open. The first ones have `ranges`."""
     trust = table.n_rows / (table.n_rows + _PRIOR_DOCS)
-    # A slight pull toward the start settles the parameters that the data leaves open.
-    pull = numpy.diag([1e-3, 1.0, 0.1][: len(start)])
+    pull = numpy.diag(pulls)
 
     def measure(theta: Floats) -> tuple[float, Floats, Floats]:
         gradient = pull @ (theta - start)
@@ -43,9 +50,9 @@ def _minimize(loss_of: Loss, table: ScoreTable, start: list[float]) -> Floats:
             total = [a + b for a, b in zip(total, loss_of(theta, scores, targets, gold != UNKNOWN))]
         return total[0], total[1], total[2]
 
-    theta = numpy.array(start)
+    theta = numpy.array(start, dtype=float)
     loss, gradient, hessian = measure(theta)
-    step = _newton_step(theta[0], gradient, hessian)
+    step = _newton_step(theta, gradient, hessian, ranges)
     for _ in range(_MAX_PASSES):
         if step @ gradient < 1e-7 * table.n_rows:
             break
@@ -53,30 +60,37 @@ def _minimize(loss_of: Loss, table: ScoreTable, start: list[float]) -> Floats:
         if trial[0] < loss:
             theta = theta - step
             loss, gradient, hessian = trial
-            step = _newton_step(theta[0], gradient, hessian)
+            step = _newton_step(theta, gradient, hessian, ranges)
         else:
             step /= 2
-    return theta
+    return theta.tolist()
 
 
-def _newton_step(scale: float, gradient: Floats, hessian: Floats) -> Floats:
-    """Saturated scores have almost no curvature, so the scale's change is limited."""
-    step = numpy.linalg.solve(hessian, gradient)
-    step[0] = scale - numpy.clip(scale - step[0], max(scale / 4, _LEAST_SCALE), scale * 4)
-    step[1:] = numpy.linalg.solve(hessian[1:, 1:], gradient[1:] - hessian[1:, 0] * step[0])
+def _newton_step(theta: Floats, gradient: Floats, hessian: Floats, ranges: Ranges) -> Floats:
+    """Saturated scores have almost no curvature, so a parameter with a range changes at most
+    tenfold. One that would go further is held there, and the rest are solved for again."""
+    step, free = numpy.linalg.solve(hessian, gradient), numpy.ones(len(theta), dtype=bool)
+    for i, (least, most) in [*enumerate(ranges)] * 2:
+        wanted = theta[i] - step[i]
+        allowed = min(max(wanted, theta[i] / 10, least), theta[i] * 10, most)
+        if free[i] and allowed != wanted:
+            step[i], free[i] = theta[i] - allowed, False
+            rest = gradient[free] - hessian[free][:, ~free] @ step[~free]
+            step[free] = numpy.linalg.solve(hessian[free][:, free], rest)
     return step
 
 
 def _softmax_loss(
     theta: Floats, scores: NDArray[Any], targets: Floats, known: NDArray[Any]
 ) -> tuple[float, Floats, Floats]:
-    X = log_scores(scores)
-    P = softmax(theta[0] * X)
-    mean = (P * X).sum(axis=1, keepdims=True)
-    # From the best label's probability, which can't underflow.
-    log_P = theta[0] * (X - X.max(axis=1, keepdims=True)) + numpy.log(P.max(axis=1, keepdims=True))
-    gradient, curvature = (targets * (mean - X)).sum(), (P * (X - mean) ** 2).sum()
-    return -(targets * log_P).sum(), numpy.array([gradient]), numpy.array([[curvature]])
+    """With Fisher's information for the Hessian, since this loss isn't convex."""
+    (scale, noise), X = theta, log_scores(scores)
+    P = softmax(scale * X)
+    d_scale = (1 - noise) * P * (X - (P * X).sum(axis=1, keepdims=True))
+    d_noise = 1 / P.shape[1] - P
+    Q, Y = (P + noise * d_noise).ravel(), targets.ravel()
+    dQ = numpy.stack([d_scale.ravel(), d_noise.ravel()])
+    return -Y @ numpy.log(Q), -dQ @ (Y / Q), (dQ / Q) @ dQ.T
 
 
 def _sigmoid_loss(

@@ -58,7 +58,7 @@ def test_a_stock_pipeline_is_calibrated_and_keeps_its_labels(stock, tmp_path):
         best, right = P.max(axis=1), P.argmax(axis=1) == truth.argmax(axis=1)
         return abs(numpy.bincount((best * 10).astype(int), best - right)).sum() / len(P)
 
-    assert error(after) < error(before) / 2
+    assert error(after) < min(error(before) / 2, 0.04)
     found = evaluate(stock / "tuned", write_jsonl(tmp_path / "test.jsonl", records), tmp_path)
     assert found["cats_calibration_error"] == pytest.approx(error(after), abs=1e-3)
 

@@ -45,6 +45,16 @@ def test_the_true_temperature_is_found_and_the_order_is_kept(distortion):
     assert abs(calibrated - softmax(Z, axis=1)).mean() < 0.01
 
 
+@pytest.mark.parametrize("distortion", [0.5, 8])
+def test_the_share_of_labels_that_were_given_at_random_is_found(distortion):
+    Z, gold = exclusive_task(8000)
+    gold[::5] = gold[::-1][::5]
+    scores = softmax(distortion * Z, axis=1)
+    calibration = fit_calibration(table_of(scores, gold), exclusive=True)
+    assert calibration.noise == pytest.approx(0.2, abs=0.04)
+    assert calibration.scale == pytest.approx(1 / distortion, rel=0.15)
+
+
 def test_multilabel_calibration_matches_logistic_regression_on_the_known_cells():
     Z, gold = multilabel_task(3000, [-1, -2, -3])
     known = numpy.random.default_rng(1).random(Z.shape) < 0.7
