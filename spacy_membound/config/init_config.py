@@ -36,7 +36,7 @@ def build_config(
     text = _preset_text(preset, lang, multilabel, model, frozen)
     config = ensure_bounded(fill_defaults(load_config_from_str(text)), max_memory)
     for role in ("train", "dev"):
-        block = {"@readers": READER, "path": f"${{paths.{role}}}", **policy}
+        block: dict[str, Any] = {"@readers": READER, "path": f"${{paths.{role}}}", **policy}
         if holdout:
             block.update(path="${paths.train}", holdout=holdout, split=role)
         config["corpora"][role] = block

@@ -8,7 +8,7 @@ from ..compat.optional import not_installed
 from ..errors import ConfigError
 
 # A tokenizer, and its segmenter if it has a choice: the module, and what to install.
-_TOKENIZERS = {
+_TOKENIZERS: dict[tuple[str | None, str | None], tuple[str, str]] = {
     ("spacy.ja.JapaneseTokenizer", None): ("sudachipy", "sudachipy sudachidict_core"),
     ("spacy.ko.KoreanTokenizer", None): ("natto", "natto-py"),
     ("spacy.th.ThaiTokenizer", None): ("pythainlp", "pythainlp"),
@@ -26,7 +26,7 @@ def check_packages(config: Config) -> None:
     """Raise a ConfigError with the install command. `config` has its language's defaults."""
     block = config["nlp"].get("tokenizer") or {}
     name = block.get("@tokenizers")
-    module, packages = _TOKENIZERS.get((name, block.get("segmenter")), (None, ""))
+    module, packages = _TOKENIZERS.get((name, block.get("segmenter")), ("", ""))
     if module and block.get("use_pyvi", True) and not find_spec(module):
         raise ConfigError(
             f'The tokenizer for "{config["nlp"]["lang"]}" needs {module}, which is not installed.',

@@ -21,6 +21,11 @@ def has_only_verdicts(json_text: bytes) -> bool:
     return not _ANSWER.search(json_text)
 
 
+def asks(json_text: bytes, question: str) -> bool:
+    """Whether it has an answer to the Label Studio question of this name."""
+    return bool(re.search(rb'"from_name"\s*:\s*"%b"' % re.escape(question.encode()), json_text))
+
+
 def doccano_text(names: Collection[str]) -> str | None:
     """The text's field, if these are Doccano's. Its older versions called the text "data"."""
     if "id" in names and "label" in names:

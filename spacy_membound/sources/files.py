@@ -24,7 +24,9 @@ _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 # What Windows and macOS leave in folders, and hide from their own users.
 _HIDDEN = {"thumbs.db", "desktop.ini", "__macosx"}
 # Mail and news archives name their files 0042 or 0042.7c53336b. README and _SUCCESS are no data.
-_NOT_A_DOCUMENT = re.compile(r".*\.(?i:[a-z][a-z0-9]{0,4}|7z)|_?(README|LICEN[CS]E|SUCCESS)")
+_NO_EXTENSION = re.compile(r"(?!_?(README|LICEN[CS]E|SUCCESS)$)([^.]+|.*\.([0-9]+|[0-9a-f]{8,}))")
+# So many files without an extension outweigh one table: a few could be anything.
+_TABLE_WEIGHT = 10
 _SPLITS = {
     "train": "train|training",
     "dev": "dev|val|valid|validation|eval",
@@ -82,11 +84,8 @@ def describe_files(path: str | Path) -> tuple[list[Path], list[Path]]:
 
 def is_document(file: Path) -> bool:
     """Whether a file that was found in a folder is one document, and not a list of them."""
-    return format_of(file) == "txt" or not (
-        format_of(file)
-        or file.suffix.lower() == ".zip"
-        or _NOT_A_DOCUMENT.fullmatch(unpacked_name(file))
-    )
+    bare = _NO_EXTENSION.fullmatch(unpacked_name(file)) and file.suffix.lower() != ".zip"
+    return bool(bare) or format_of(file) == "txt"
 
 
 def named_splits(files: list[Path], root: Path) -> list[str]:
@@ -117,11 +116,11 @@ def _choose(found: list[Path]) -> list[Path]:
         return docbins
     documents = list(filter(is_document, found))
     texts = [file for file in named if format_of(file) == "txt"]
-    if len(documents) - len(texts) > len(named):
+    tables = [file for file in named if format_of(file) != "txt"]
+    if len(documents) - len(texts) > len(texts) + _TABLE_WEIGHT * len(tables):
         return documents
     if 2 * len(texts) > len(named):
         return texts
-    tables = [file for file in named if format_of(file) != "txt"]
     return tables or [f for f in found if f.suffix.lower() == ".xlsx" and is_zipfile(f)]
 
 

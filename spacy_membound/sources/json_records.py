@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from .annotations import LabelStudio, has_only_verdicts
+from .annotations import LabelStudio, asks, has_only_verdicts
 from .columns import LABEL_NAMES, Columns, find_columns, fold, split_field
 from .encoding import decode
 from .faults import BadRecord, Fault, show
@@ -40,7 +40,7 @@ def read_json(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
     spread = first.startswith(b"[") or (first.startswith(b"{") and first.endswith(_GOES_ON))
     if not ends and len(head) >= 4 * CHUNK:
         spread = spread or bool(_LIST_OF_OBJECTS.search(first, 0, CHUNK))
-    objects = _Objects(source, verdicts=has_only_verdicts(head))
+    objects = _Objects(source, head)
     for line, value in (stream_values if spread else _line_values)(
         chunks, source, objects.has_text
     ):
@@ -138,12 +138,14 @@ def _follow(value: Any, steps: list[str]) -> Any:
 class _Objects:
     """Makes records of objects, whose keys may differ from one to the next."""
 
-    def __init__(self, source: Source, *, verdicts: bool) -> None:
+    def __init__(self, source: Source, head: bytes) -> None:
         self.source = source
-        self.verdicts = verdicts
+        self.verdicts = has_only_verdicts(head)
         self.options = options = source.options
         self.rows = RowReader(source, "line")
-        self.tasks = LabelStudio(options.label_field or None, source.faults)
+        trained = options.preferred.get("label_field", "")
+        question = options.label_field or (trained if asks(head, trained) else None)
+        self.tasks = LabelStudio(question, source.faults)
         self.count = 0
         self.shapes: dict[tuple[str, ...], Columns] = {}
         fields = (options.text_field, options.label_field, options.id_field, options.group_field)

@@ -176,10 +176,10 @@ class _Builder:
             self.asked = parent
             if wrapped_records({**self.stack[0][0], key: parent}, self.has_text) is parent:
                 self.wrapped = parent
-        if parent is not self.wrapped:
+        if self.wrapped is None or parent is not self.wrapped:
             return []
-        records = parent.copy()
-        parent.clear()
+        records = self.wrapped.copy()
+        self.wrapped.clear()
         return records
 
     def invalid(self, failure: str, ended: bool) -> InvalidJSON:

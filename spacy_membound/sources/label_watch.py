@@ -69,7 +69,7 @@ class LabelWatch:
         lists = [
             (label, mark, parts)
             for label in self.places
-            for inner in [label.strip("[]{}()")]
+            for inner in [label.strip("[]{}")]
             for mark in dict.fromkeys(_MARK.findall(inner))
             if all(parts := [part.strip() for part in inner.split(mark)])
         ]

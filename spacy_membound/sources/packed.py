@@ -27,7 +27,7 @@ _MODULES = {
 _UNPACK = "Unpack it, and give the folder or one file."
 _EXPORT = "Export its data as CSV or JSONL."
 _REFUSED = {
-    rb".{257}ustar[ \0]": ("a tar archive", _UNPACK),
+    rb".{257}ustar(?:  )?\0": ("a tar archive", _UNPACK),
     rb"7z\xbc\xaf": ("a 7-Zip archive", _UNPACK),
     rb"Rar!\x1a": ("a RAR archive", _UNPACK),
     rb"\x04\x22\x4d\x18": ("compressed with LZ4", _UNPACK),

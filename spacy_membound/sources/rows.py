@@ -149,7 +149,8 @@ class RowReader:
                 return None  # "C#" is one label
             if mark in cell and not self.list_mark:
                 self._announce(column, mark)
-        if cell[:1] + cell[-1:] in ("[]", "{}", "()") and cell.count(cell[0]) == 1:
+        brackets = ("[]", "{}") if mark else ("[]",)
+        if cell[:1] + cell[-1:] in brackets and cell.count(cell[0]) == 1:
             cell = cell[1:-1]
         return [
             part for part in ([cell] if mark in (None, NONE) else cell.split(mark)) if part.strip()

@@ -7,7 +7,7 @@ import pytest
 from spacy_membound.sources.faults import Faults
 from tests.helpers import write_jsonl
 
-from .reading import feed, pairs, read, warnings, workbook, write
+from .reading import feed, pairs, read, task, warnings, workbook, write
 
 NAMES = ("title", "body", "queue", "opened")
 ROWS = [
@@ -67,6 +67,11 @@ def test_the_fields_of_one_read_are_preferred_by_the_next(tickets, tmp_path):
             "a.jsonl",
             '{"m": {"t": "one two", "k": "a"}}',
             {"text_field": "m.t", "label_field": "m.k"},
+        ),
+        (
+            "a.json",
+            json.dumps([task("one two", {"mood": ["x"], "topic": ["a"]})]),
+            {"label_field": "topic"},
         ),
         ("a.csv", "text,a,b\none two,1,0\n", {"label_field": "a,"}),
     ],

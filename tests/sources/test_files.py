@@ -175,3 +175,9 @@ def test_a_folder_of_splits_is_reported(tmp_path, names, warned):
     for name in names:
         write(tmp_path / name, LINE)
     assert ("separate splits" in warnings(tmp_path)) == warned
+
+
+def test_a_few_files_without_an_extension_do_not_displace_a_table(tmp_path):
+    for name in ("a.jsonl", "Makefile", "NOTES", "old/copy"):
+        write(tmp_path / name, LINE)
+    assert pairs(tmp_path) == [("hello", "a")]
