@@ -11,6 +11,7 @@ from ..errors import ConfigError
 from ..pipeline.budget_block import ensure_bounded
 from .files import LOGGER, fill_defaults, set_reader_options
 from .presets import PRESETS, preset_config
+from .transformer_preset import transformer_config
 
 TRANSFORMER = "transformer"
 
@@ -47,8 +48,6 @@ def build_config(
 
 def _preset_text(preset: str, lang: str, multilabel: bool, model: str | None, frozen: bool) -> str:
     if preset == TRANSFORMER:
-        from .transformer_preset import transformer_config
-
         return transformer_config(lang=lang, multilabel=multilabel, model=model, frozen=frozen)
     if preset not in PRESETS:
         choices = f"{', '.join(PRESETS)} or {TRANSFORMER}"

@@ -36,8 +36,11 @@ def announce(columns: Columns, prose: Sequence[str], sample: Rows, source: Sourc
                 f"the text is read from {texts}{left}.{lacking} To choose, set "
                 f"{option('text_field')} to a column, or to several joined by commas."
             )
+    label = columns.label or ",".join(columns.flags) + "," * (len(columns.flags) == 1)
     if not options.label_field:
         choose = f"To choose others, set {option('label_field')}."
+        if fold(label) == fold(options.preferred.get("label_field", "")):
+            choose = "That is as in training."
         if columns.flags:
             source.note(
                 f"{show_all(list(columns.flags))} are read as labels, each with 0 or 1. {choose}"
@@ -54,7 +57,6 @@ def announce(columns: Columns, prose: Sequence[str], sample: Rows, source: Sourc
             "If they come from Prodigy, use its own JSONL export."
         )
     if not source.faults.fields:
-        label = columns.label or ",".join(columns.flags) + "," * (len(columns.flags) == 1)
         fields = {
             "text_field": ",".join(columns.texts),
             "label_field": label,
