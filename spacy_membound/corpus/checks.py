@@ -13,7 +13,6 @@ from ..sources.faults import show, show_all
 from ..store.labels import gather_rows
 from ..store.store import Indices, Store
 from ..units import count
-from .duplicates import count_duplicates as count_duplicates
 from .duplicates import find_conflicts, find_duplicates
 
 _warn_once = lru_cache(maxsize=256)(warn)
@@ -21,7 +20,7 @@ _warn_once = lru_cache(maxsize=256)(warn)
 _OVERLONG_SHARE = 1 / 3
 
 
-def check_tokens(store: Store, lang: str) -> None:
+def check_tokens(store: Store, lang: str | None) -> None:
     """Warn if the tokenizer doesn't find the text's words."""
     if store.overlong_share > _OVERLONG_SHARE:
         _warn_once(

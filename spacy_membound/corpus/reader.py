@@ -153,9 +153,8 @@ class Corpus:
         if not store.lengths.any():
             raise DataError(f"{self.path}: the augmenter yielded no text.", "Check the augmenter.")
         store.build_peak = view.store.build_peak
-        augmented = View(store, store.lengths.nonzero()[0], self.policy, nlp.vocab)
-        augmented.reader_bytes = view.reader_bytes
-        return augmented
+        docs = store.lengths.nonzero()[0]
+        return View(store, docs, self.policy, nlp.vocab, reader_bytes=view.reader_bytes)
 
     def source_view(self, nlp: Language) -> View:
         """The examples before any augmenter, whose cost its `stats` include."""
@@ -169,9 +168,9 @@ class Corpus:
         )
         view = self._view
         if view is None or view.store is not store or view.vocab is not nlp.vocab:
-            view = self._view = View(store, self._select(store), self.policy, nlp.vocab)
-            if self.augmenter is not None:
-                view.reader_bytes = augmenting_bytes(int(store.lengths[view.docs].max()))
+            docs = self._select(store)
+            cost = augmenting_bytes(int(store.lengths[docs].max())) if self.augmenter else 0
+            view = self._view = View(store, docs, self.policy, nlp.vocab, reader_bytes=cost)
             self._report_truncation(view)
             check_tokens(store, nlp.lang)
         return view

@@ -24,14 +24,23 @@ class View(Sequence[StoredExample]):
     """`docs` are the documents' numbers in the store, rising. `documents` has each example's
     tokens: with windows, one document gives several in a row."""
 
-    def __init__(self, store: Store, docs: NDArray[Any], policy: LongDocs, vocab: Vocab) -> None:
+    def __init__(
+        self,
+        store: Store,
+        docs: NDArray[Any],
+        policy: LongDocs,
+        vocab: Vocab,
+        *,
+        scored_as: LongDocs | None = None,
+        reader_bytes: int = 0,
+    ) -> None:
         self.store = store
         self.docs = docs.astype(numpy.uint32)
         self.policy = policy
         self.vocab = vocab
-        # The policy to score these documents by, where it isn't the pipeline's own.
-        self.scored_as: LongDocs | None = None
-        self.reader_bytes = 0
+        # How to cut these whole documents for scoring, where that isn't the pipeline's own way.
+        self.scored_as = scored_as
+        self.reader_bytes = reader_bytes
         chosen = Selection(store.documents, self.docs)
         self._windows = policy.windows(chosen) if policy.long_docs == "window" else None
         self.documents: Documents = self._windows or policy.split(chosen)
@@ -68,9 +77,7 @@ class View(Sequence[StoredExample]):
         """One example for each document, with all of its tokens."""
         if self.policy.whole:
             return self
-        view = View(self.store, self.docs, WHOLE, self.vocab)
-        view.scored_as = self.policy
-        return view
+        return View(self.store, self.docs, WHOLE, self.vocab, scored_as=self.policy)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -89,7 +96,7 @@ class View(Sequence[StoredExample]):
             store.label_index.count_known(docs),
             docs[:0] if store.groups is None else store.groups[docs],
         ):
-            hasher.update(values.astype("<u8"))
+            hasher.update(values.astype("<u8").data)
         return hasher.hexdigest()
 
     def stats(self) -> CorpusStats:

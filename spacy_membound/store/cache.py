@@ -11,9 +11,7 @@ from spacy.language import Language
 from spacy.util import registry
 from tqdm import tqdm
 
-from ..compat.cache_folder import cache_root as cache_root
-from ..compat.cache_folder import scratch_folder as scratch_folder
-from ..compat.cache_folder import writing_to
+from ..compat.cache_folder import cache_root, writing_to
 from ..memory.budget import Budget
 from ..memory.guard import Guard
 from ..memory.release import release

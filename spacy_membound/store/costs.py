@@ -11,10 +11,6 @@ from ..memory.release import release
 from ..units import MiB, format_bytes
 from .files import MANIFEST, read_json
 
-# One process, on English text. A guide for time estimates only.
-TOKENS_PER_SECOND = 500_000
-DISK_BYTES_PER_TOKEN = 4
-
 # The parent's tokenizer caches, common words and batches.
 BUILD_BYTES = 62 * MiB
 # The part of that which can't shrink, and the least share of the rest that is of use.

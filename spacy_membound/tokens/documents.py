@@ -93,11 +93,14 @@ class Documents(ABC):
 class Selection(Documents):
     """Some of `source`'s documents, in any order."""
 
+    source: Documents
+    rows: NDArray[Any]
+
     def __init__(self, source: Documents, rows: NDArray[Any]) -> None:
         if isinstance(source, Selection):
             source, rows = source.source, source.rows[rows]
-        self.source: Documents = source
-        self.rows: NDArray[Any] = rows
+        self.source = source
+        self.rows = rows
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -169,4 +169,6 @@ def tokenize_long(nlp: Language, text: str) -> Doc:
 
 def _join(parts: Iterable[Doc]) -> Doc:
     docs = list(parts)
-    return docs[0] if len(docs) == 1 else Doc.from_docs(docs, False, exclude=["user_data"])
+    if len(docs) == 1:
+        return docs[0]
+    return Doc.from_docs(docs, False, exclude=["user_data"])  # type: ignore[call-arg]
