@@ -79,7 +79,6 @@ class Fold:
 
             def score_chunks(chunks: Iterable[ExampleBatch]) -> Iterator[Any]:
                 for chunk in chunks:
-                    chunk = ExampleBatch.of(chunk)  # GOING
                     scores = score(nlp.membound, chunk)
                     for document, row in zip(chunk.rows.tolist(), labeller.rows(scores[name])):
                         file.write(json.dumps(self._describe(view.store, document) | row) + "\n")

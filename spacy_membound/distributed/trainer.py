@@ -135,7 +135,6 @@ class ParallelTrainer(LocalTrainer):
         def smaller() -> Iterator[ExampleBatch]:
             size, n_parts = 0, _CHUNKS_PER_WORKER * self.pool.resources.size
             for chunk in chunks:
-                chunk = ExampleBatch.of(chunk)  # GOING
                 view = self._open("dev", chunk.view)
                 size = size or view.stats().n_tokens // n_parts + 1
                 yield from map(chunk.__getitem__, cut(chunk.documents.lengths, size))

@@ -157,6 +157,7 @@ class _Run:
             Loop(
                 worker, saver, progress, checkpoint_seconds=checkpoint_seconds, streams=streams
             ).run()
+        nlp.membound.release()
         return progress, nlp.config.interpolate(), nlp.membound.budget
 
     def _if_done(self, checkpoint: Checkpoint) -> BoundedLanguage | None:
