@@ -1,13 +1,14 @@
 """Documents that have the same text, less any whitespace at its ends."""
 
-from itertools import combinations
+from array import array
+from itertools import combinations, pairwise
 
 import numpy
 from numpy.typing import NDArray
 
 from ..store.labels import gather_rows
 from ..store.store import Indices, Store
-from ..tokens.ranges import equal_runs
+from ..tokens.ranges import opens_run
 
 # Of one text's copies with different lists of labels, so many are compared.
 _MAX_VARIANTS = 16
@@ -36,26 +37,33 @@ def find_conflicts(
     Unless labels are `exclusive`, a copy that leaves a label unknown disagrees with none."""
     docs = store.nonempty(indices)
     texts = store.digests()[docs]
-    ordered = numpy.sort(texts)
-    copied = numpy.isin(texts, ordered[1:][ordered[1:] == ordered[:-1]], kind="sort")
-    docs, texts = docs[copied], texts[copied]
+    order = texts.argsort(kind="stable")
+    docs = docs[order][_in_company(texts[order])]
+    texts = store.digests()[docs]
 
     index = store.label_index
     rows, entries = gather_rows(index.starts, docs)
     codes = numpy.random.SeedSequence(0).generate_state(len(store.labels), numpy.uint64)
-    labels = numpy.zeros(len(docs), dtype=numpy.uint64)
-    numpy.add.at(labels, rows, codes[index.ids[entries]] * (index.values[entries] >= 0.5))
-    kinds = index.kinds[docs] * (not exclusive)
-    variants = numpy.stack([texts, labels, kinds], axis=1)
-    variants, firsts = numpy.unique(variants, axis=0, return_index=True)
+    # A hash of each copy's labels, and of which ones it names.
+    variants = index.kinds[docs].astype(numpy.uint64) * (not exclusive)
+    numpy.add.at(variants, rows, codes[index.ids[entries]] * (index.values[entries] >= 0.5))
+    order = numpy.lexsort((variants, texts))
+    firsts = numpy.sort(order[opens_run(texts) | opens_run(variants[order])])
+    firsts = firsts[_in_company(texts[firsts])]
+    docs, edges = docs[firsts], numpy.append(opens_run(texts[firsts]).nonzero()[0], len(firsts))
 
     def disagree(first: int, second: int) -> bool:
         one, other = store.cats(first), store.cats(second)
         return any((one[label] >= 0.5) != (other[label] >= 0.5) for label in one.keys() & other)
 
-    conflicts = []
-    for _, run in equal_runs(variants[:, 0]):
-        pairs = combinations(sorted(docs[firsts[run]].tolist())[:_MAX_VARIANTS], 2)
-        if pair := next((pair for pair in pairs if exclusive or disagree(*pair)), None):
-            conflicts.append(pair)
-    return numpy.array(sorted(conflicts), dtype=numpy.intp).reshape(-1, 2)
+    found = array("q")
+    for start, stop in pairwise(edges):
+        pairs = combinations(docs[start:stop][:_MAX_VARIANTS].tolist(), 2)
+        found.extend(next((pair for pair in pairs if exclusive or disagree(*pair)), ()))
+    conflicts = numpy.array(found, dtype=numpy.intp).reshape(-1, 2)
+    return conflicts[conflicts[:, 0].argsort()]
+
+
+def _in_company(ordered: NDArray[numpy.uint64]) -> NDArray[numpy.bool_]:
+    """Whether each value has a neighbour that equals it."""
+    return ~(opens_run(ordered) & opens_run(ordered[::-1])[::-1])

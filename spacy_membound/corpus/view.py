@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any
 
@@ -50,6 +50,10 @@ class View(Sequence[StoredExample]):
         self.length: Callable[[int], int] = (
             self._window_length if self._windows else self._piece_lengths.item
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        make = partial(View, scored_as=self.scored_as, reader_bytes=self.reader_bytes)
+        return make, (self.store, self.docs, self.policy, self.vocab)
 
     def __len__(self) -> int:
         return len(self._indices)

@@ -1,5 +1,6 @@
 """A store's tokens: one positioned read for each block, and no other work for each document."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,7 +37,8 @@ class StoredDocuments(Documents):
         self._common = CommonWords(column("common_rows").reshape(WIDTH, -1), text)
         # What the blocks take from the first read on, if they are to stay in memory.
         self.resident_bytes = 0
-        self._resident: bytes | None = None
+        self._resident = b""
+        self._lock = threading.Lock()
 
     def allow_resident(self, n_bytes: int) -> None:
         """Keep the blocks in memory if they fit in `n_bytes`, and are so short that asking the
@@ -75,8 +77,8 @@ class StoredDocuments(Documents):
     def _fetch(self, blocks: Ints, offsets: Ints) -> tuple[bytes, Ints]:
         """Bytes that hold these blocks intact, and where each one starts in them."""
         if self.resident_bytes:
-            if self._resident is None:
-                self._resident = self._file.whole()
+            with self._lock:
+                self._resident = self._resident or self._file.whole()
             return self._resident, offsets
         sizes = self._block_starts.take(blocks + 1) - offsets
         # Neighbouring windows share their block.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 import weakref
 import zlib
 from array import array
@@ -12,6 +11,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from ..atomic import replace_file
 from ..compat.positioned import read_at, read_many
 from ..errors import DataError
 from ..units import MiB
@@ -42,13 +42,9 @@ def file_state(status: os.stat_result) -> list[int]:
 
 def write_json(path: Path, content: Any) -> None:
     """Replace `path` in one step, with a checksum for `read_json`."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.{threading.get_ident()}")
     checksum = zlib.crc32(json.dumps(content).encode())
-    try:
-        partial.write_text(json.dumps({"format": FORMAT, "crc32": checksum, "content": content}))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replace_file(path) as draft:
+        draft.write_text(json.dumps({"format": FORMAT, "crc32": checksum, "content": content}))
 
 
 def read_json(path: Path) -> Any:

@@ -135,7 +135,6 @@ class SourceFiles:
         if settled:
             # It only saves time, so a cache that can't be written is still of use.
             with suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
                 write_json(note, {"state": state, "key": key})
         return key
 
