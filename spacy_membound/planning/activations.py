@@ -67,13 +67,15 @@ def keepable_bytes(work: Workload, choices: Choices, costs: Costs, longest: int)
     """The activations that an update can keep beyond the tiles that it has in hand, if its
     longest document has `longest` tokens."""
     batch, settings = _padded_batch(work, choices), choices.settings
-    if general_bytes_per_token(work, training=True):
-        return _micro_batch(work, choices, longest) * costs.kept_per_token
     n_tokens = min(batch, max(costs.group_tiles * settings.tile_size, longest))
-    if not costs.sequential:
-        n_tiles = max(-(-n_tokens // settings.tile_size) - settings.threads, 0)
-        n_tokens = n_tiles * (settings.tile_size + costs.tile_margin)
-    return n_tokens * costs.kept_per_token
+    if general_bytes_per_token(work, training=True):
+        n_tokens = _micro_batch(work, choices, longest)
+    if costs.sequential:
+        # A transformer keeps its first activations in the room of its tiles.
+        in_hand = settings.tile_size * (costs.train_per_token - costs.predict_per_token)
+        return max(n_tokens * costs.kept_per_token - in_hand, 0)
+    n_tiles = max(-(-n_tokens // settings.tile_size) - settings.threads, 0)
+    return n_tiles * (settings.tile_size + costs.tile_margin) * costs.kept_per_token
 
 
 def training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
