@@ -49,7 +49,7 @@ def loss_scale(shim: Any) -> Any:
 
 
 def fused_adamw(
-    weights: Any, gradient: Any, mom1: Any, mom2: Any, *, step: int, divisor: Any, **rule: float
+    weights: Any, gradient: Any, mom1: Any, mom2: Any, *, step: int, divisor: Any, **rule: Any
 ) -> None:
     """torch.optim.AdamW's step for `gradient / divisor`, in one pass and in place."""
     steps = [torch.full((), float(step), device=weights.device)]

@@ -81,19 +81,15 @@ def _write_shim(file: BinaryIO, shim: Shim) -> None:
     from .transformer_weights import PackedWeights
 
     weights, message = PackedWeights(shim), describe_shim(shim)
-    before, after = [Packer().pack_map_header(len(message))], []
-    parts = before
-    for key, value in message.items():
-        parts.append(srsly.msgpack_dumps(key))
-        if key == "state":
-            parts.append(_binary_header(weights.size, "The transformer", "Use a smaller model."))
-            parts = after
-        else:
-            parts.append(srsly.msgpack_dumps(value))
-    size = sum(map(len, before + after)) + weights.size
-    file.writelines([_binary_header(size, "The transformer", "Use a smaller model."), *before])
+    fields = [srsly.msgpack_dumps(part) for item in message.items() for part in item]
+    place = 2 * list(message).index("state") + 1
+    too_large = ("The transformer", "Use a smaller model.")
+    before = Packer().pack_map_header(len(message)) + b"".join(fields[:place])
+    before += _binary_header(weights.size, *too_large)
+    after = b"".join(fields[place + 1 :])
+    file.write(_binary_header(len(before) + weights.size + len(after), *too_large) + before)
     weights.write(file)
-    file.writelines(after)
+    file.write(after)
 
 
 def _binary_header(size: int, what: str, remedy: str) -> bytes:

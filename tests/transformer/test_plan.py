@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 import torch
 
@@ -6,7 +8,7 @@ from spacy_membound.engine.transformer.runner import Runner, span_keys
 from spacy_membound.engine.transformer.shape import shape_of
 from spacy_membound.errors import ConfigError
 from spacy_membound.planning.transformer import transformer_needs
-from tests.transformer.pipelines import build, make, shim
+from tests.transformer.pipelines import build, engine_gradients, make, make_docs, shim, spans
 from tests.transformer.support import MINILM, write_bert
 
 
@@ -42,3 +44,33 @@ def test_kept_bytes_bound_what_autograd_saves(tmp_path, length, attention):
     assert output.last_hidden_state.requires_grad
     planned = shape_of(nlp.get_pipe("transformer").model).kept_bytes(3, length)
     assert sum(saved.values()) <= planned <= sum(saved.values()) * (1.1, 1.7)[attention == "eager"]
+
+
+@pytest.mark.parametrize(
+    "head, get_spans, length",
+    [
+        ("ensemble", spans(window=8, stride=6), 300),
+        ("attention", spans("sent"), 400),
+        ("reduce", spans(window=12, stride=2), 120),
+        ("cnn", spans(window=8, stride=8), 400),
+    ],
+)
+def test_held_activations_stay_in_the_plan(tiny_bert, head, get_spans, length):
+    nlp = make(tiny_bert, head, get_spans=get_spans, dropout=True)
+    costs = transformer_needs(nlp.get_pipe("transformer").model).costs
+    live, seen = weakref.WeakSet(), []
+
+    def note(tensor):
+        live.add(saved := tensor.detach())
+        return saved
+
+    def count(module, args, output):
+        seen.append(sum({tensor.data_ptr(): tensor.nbytes for tensor in live}.values()))
+
+    shim(nlp)._model.register_forward_hook(count)
+    docs = make_docs(nlp, [length])
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        engine_gradients(nlp, docs, tile_size=64, keep_bytes=0)
+        least = max(seen)
+        engine_gradients(nlp, docs, tile_size=64, keep_bytes=1 << 30)
+    assert least <= 64 * costs.train_per_token < max(seen) / 2

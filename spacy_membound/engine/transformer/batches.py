@@ -19,8 +19,9 @@ class SpanBatch:
     keys: NDArray[numpy.uint64] | None = None
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.inputs["input_ids"].shape
+    def shape(self) -> tuple[int, int]:
+        n_spans, width = self.inputs["input_ids"].shape
+        return n_spans, width
 
 
 def sort_into_batches(lengths: NDArray, size: int) -> list[NDArray]:
