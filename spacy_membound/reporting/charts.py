@@ -65,8 +65,10 @@ class Chart:
         self.paths: list[tuple[str, str]] = []
         self.dots: list[tuple[str, float, float, str]] = []
         self.legend: list[tuple[str, str]] = []
-        self.texts = [(self.LEFT - 8, self._down(at) + 4, "end", text) for at, text in y.ticks]
-        self.texts += [(self._across(at), height - 7, "middle", text) for at, text in x.ticks]
+        self.texts = [
+            *((self.LEFT - 8.0, self._down(at) + 4, "end", text) for at, text in y.ticks),
+            *((self._across(at), height - 7.0, "middle", text) for at, text in x.ticks),
+        ]
         for value, _ in y.ticks:
             self.line([(x.low, value), (x.high, value)], "grid")
 

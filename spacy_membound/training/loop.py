@@ -52,7 +52,8 @@ class Loop:
         """After SIGINT or SIGTERM, this saves a checkpoint and raises Interrupted, and likewise
         OverBudget. After DivergedError it saves nothing."""
         self._recorder.open(self._saver.folder.path, append=self._progress.step >= 0)
-        status, problem = "failed", None
+        status = "failed"
+        problem: BaseException | None = None
         try:
             with self._interrupts:
                 self._train()

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from spacy.language import Language
 from spacy.schemas import ConfigSchemaTraining
 from spacy.training.loop import create_evaluation_callback
-from spacy.util import get_sourced_components, load_model_from_config, registry, resolve_dot_names
+from spacy.util import get_sourced_components, load_model_from_config, registry
 from thinc.api import Config, Optimizer, fix_random_seed, get_current_ops, set_gpu_allocator
 
 from ..compat.training import link_components
@@ -23,7 +23,7 @@ from ..pipeline.corpora import classifiers
 from ..pipeline.language import BoundedLanguage, as_bounded
 from .base_model import add_labels, labels_in, listed, load_base
 from .batches import Batches, Reader, subdivide
-from .checkpoint.identity import has_dev
+from .checkpoint.identity import resolve_reader
 from .progress import BestRule
 
 # What spaCy shows a streamed corpus's components at initialization.
@@ -56,9 +56,7 @@ class Session:
         for name, least in _LEAST.items():
             if training[name] < least:
                 raise ConfigError(f"training.{name} is {training[name]}.", f"Use {least} or more.")
-        roles = ["train", "dev"] if has_dev(config) else ["train"]
-        readers = resolve_dot_names(config, [training[f"{role}_corpus"] for role in roles])
-        session = cls(nlp, training, *readers)
+        session = cls(nlp, training, *(resolve_reader(config, role) for role in ("train", "dev")))
         if session.dev_corpus is None and not session.has_end:
             raise ConfigError(
                 "There is no dev data, and without it patience can't end the run.",

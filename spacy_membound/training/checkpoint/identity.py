@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.util import dot_to_object, registry, resolve_dot_names
+from spacy.util import dot_to_object, registry
 from thinc.api import Config
 
 from ...corpus.reader import Corpus
@@ -109,9 +109,12 @@ def with_chosen(config: Config, chosen: list[list[Any]]) -> Config:
     return config
 
 
-def has_dev(config: Config) -> bool:
-    """Of an interpolated config. A reader that takes no path has its data from elsewhere."""
-    return _reader(config, "dev").get("path", "") is not None
+def resolve_reader(config: Config, role: str) -> Any:
+    """The "train" or "dev" reader of an interpolated config. None if the dev path is null."""
+    block = _reader(config, role)
+    if role == "dev" and block.get("path", "") is None:
+        return None
+    return registry.resolve({"corpus": block})["corpus"]
 
 
 def without_dev(config: Config) -> Config:
@@ -129,7 +132,7 @@ def without_dev(config: Config) -> Config:
 def describe_data(nlp: Language) -> dict[str, dict[str, Any]]:
     """Each corpus's source, a fingerprint of it, and its size in words."""
     config = nlp.config.interpolate()
-    data = {}
+    data: dict[str, dict[str, Any]] = {}
     for role in _ROLES:
         source = _reader(config, role).get("path")
         if (view := _view(nlp, role)) is not None:
@@ -171,10 +174,7 @@ def check_data(then: Mapping[str, Any], nlp: Language, folder: Path) -> dict[str
 
 def _view(nlp: Language, role: str) -> View | None:
     """Without its augmenter. None if another reader reads the corpus, or there is none."""
-    config = nlp.config.interpolate()
-    if role == "dev" and not has_dev(config):
-        return None
-    [reader] = resolve_dot_names(config, [config["training"][f"{role}_corpus"]])
+    reader = resolve_reader(nlp.config.interpolate(), role)
     return reader.source_view(nlp) if isinstance(reader, Corpus) else None
 
 

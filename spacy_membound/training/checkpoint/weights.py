@@ -93,7 +93,7 @@ def check_finite(nlp: Language) -> None:
     """A step can ruin the weights although its own loss was finite. They must not be saved."""
     for place, node in _nodes(nlp).items():
         for name in filter(node.has_param, node.param_names):
-            array: Any = node.get_param(name).reshape(-1)
+            array: Any = node.get_param(name)
             # One product, since a mask would take memory for every item.
             if array.dtype.kind == "f" and not math.isfinite(node.ops.xp.vdot(array, array)):
                 raise DivergedError(
