@@ -3,10 +3,10 @@
 import gc
 from typing import Any
 
-from spacy.util import registry
 from thinc.api import Config
 
-from ..corpus.roles import READER, reader_block
+from ..corpus.reader import Corpus
+from ..corpus.roles import READER
 from ..errors import DataError
 from ..inference.load import load_bounded
 from ..inference.tune import save_tuning, tune
@@ -18,6 +18,7 @@ from ..reporting.recorder import excess_events
 from ..reporting.summary import summarize_classifier, summarize_scores
 from ..scoring.calibration import CFG_KEY
 from .checkpoint.folder import RunFolder
+from .checkpoint.identity import resolve_reader
 
 # Their scores stay as they were released.
 _UNTUNED = ("spacy-membound.TextCatLinear.v1", "spacy-membound.TextCatLinearCNN.v1")
@@ -39,10 +40,11 @@ def components_to_tune(config: Config) -> list[str]:
 def tune_best(folder: RunFolder, config: Config, *, step: int, max_memory: int) -> None:
     """Tune model-best, which is that of `step`, unless that has been done. `config` is filled
     and interpolated. Only the classifiers' settings are written, each in one piece."""
-    names, reader = components_to_tune(config), reader_block(config, "dev")
-    if names and not reader:
+    names, dev = components_to_tune(config), resolve_reader(config, "dev")
+    if not names or dev is None:
+        return
+    if not isinstance(dev, Corpus):
         say(f"The dev reader is not {READER}, so calibrating the model is left to `membound tune`.")
-    if not names or not reader.get("path"):
         return
     # The pipeline that trained refers to itself.
     gc.collect()
@@ -51,7 +53,7 @@ def tune_best(folder: RunFolder, config: Config, *, step: int, max_memory: int) 
     names = [name for name, pipe in classifiers(nlp) if name in names and CFG_KEY not in pipe.cfg]
     if not names:
         return
-    view = registry.resolve({"corpus": reader})["corpus"].view(nlp)
+    view = dev.view(nlp)
     for name in names:
         try:
             say(tune(nlp, view, component=name))
