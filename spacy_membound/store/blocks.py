@@ -19,7 +19,7 @@ from ..tokens.arrays import ArrayTokens
 from ..tokens.batch import Numbers, TokenBatch
 from ..tokens.document import Tokens
 from ..tokens.ranges import Ints, spread
-from ..tokens.words import WIDTH, Rows, unpack, word_keys, word_lengths
+from ..tokens.words import WIDTH, Rows, WordIndex, unpack, word_keys, word_lengths
 
 BLOCK_TOKENS = 4096
 COMMON_WORDS = (1 << 16) - BLOCK_TOKENS
@@ -39,9 +39,7 @@ class BlockEncoder:
     def __init__(self) -> None:
         self.common_rows: list[Rows] = []
         self.common_text = bytearray()
-        # The common words' keys, sorted, and their ids. The last key only ends every search.
-        self._keys = numpy.array([2**64 - 1], dtype=numpy.uint64)
-        self._ids = numpy.array([-1], dtype=numpy.int32)
+        self._index = WordIndex()
         self._seen = numpy.full(_SEEN_SLOTS, False)
         self._count = 0
 
@@ -86,9 +84,7 @@ class BlockEncoder:
         """Each word's id among the common words, or -1."""
         table = tokens.table
         keys = word_keys(table.rows)
-        places = self._keys.searchsorted(keys)
-        ids = numpy.where(self._keys[places] == keys, self._ids[places], numpy.int32(-1))
-        start = len(self._keys) - 1
+        ids, start = self._index.find(keys), len(self._index)
         if start == COMMON_WORDS:
             return ids
         new = numpy.flatnonzero((ids < 0) & (word_lengths(table.rows) <= _LONGEST_COMMON))
@@ -100,12 +96,9 @@ class BlockEncoder:
         new = new[: COMMON_WORDS - start]
         if not len(new):
             return ids
-        ids[new] = numpy.arange(start, start + len(new))
+        ids[new] = self._index.add(keys[new])
         self.common_rows.append(table.rows[new])
         self.common_text += "".join(table.spell(new)).encode()
-        new = new[keys[new].argsort()]
-        self._keys = numpy.insert(self._keys, places[new], keys[new])
-        self._ids = numpy.insert(self._ids, places[new], ids[new])
         return ids
 
 

@@ -1,7 +1,7 @@
 """Records in, a store's folder out, on as many cores as the budget has room for."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -37,27 +37,23 @@ def write_records(
     records: Iterable[Record],
     tokenizer: FlatTokenizer,
     writer: StoreWriter,
-    n_workers: int,
+    count_workers: Callable[[], int],
     *,
     expected_chars: int = 0,
 ) -> None:
     """The store is the same whatever the number of workers, and if any of them dies.
-    With enough `expected_chars`, they start while the first record is being read."""
+    With enough `expected_chars` they start after the first batch: by then, the reader holds what
+    it needs, and they can be counted against the rest of the budget."""
     workers: list[Worker] = []
     queue: deque[Batch] = deque()
     chars = 0
-
-    def start_if_large(size: int) -> None:
-        nonlocal workers, n_workers
-        if n_workers and size > SOLO_CHARS and tokenizer.rules is not None:
-            workers, n_workers = start_workers(tokenizer.rules, n_workers), 0
-
+    unsent = tokenizer.rules
     try:
-        start_if_large(expected_chars)
         pieces = chain.from_iterable(map(partial(_split, tokenizer), records))
         for batch in map(Batch, batched(pieces, tokenizer.piece_chars, weight=_weigh)):
             chars += sum(len(piece.text) for piece in batch.pieces)
-            start_if_large(chars)
+            if unsent and max(chars, expected_chars) > SOLO_CHARS:
+                workers, unsent = start_workers(unsent, count_workers()), None
             _assign(batch, workers, tokenizer)
             queue.append(batch)
             longest = 2 * _BATCHES_PER_WORKER * len(workers) + 2

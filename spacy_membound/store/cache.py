@@ -90,7 +90,7 @@ def open_store(
                 tokenizer.screen(records, faults, options.on_error),
                 tokenizer,
                 writer,
-                count_workers(budget),
+                lambda: count_workers(budget),
                 expected_chars=size,
             )
             files.check_unchanged()

@@ -75,9 +75,8 @@ def start_workers(rules: Rules, n: int) -> list[Worker]:
     """Fewer than `n`, or none, if the rules can't be sent or the system has no process left."""
     workers = []
     with suppress(OSError, pickle.PicklingError, AttributeError, TypeError):
-        data = pickle.dumps(rules)
         for _ in range(n):
-            workers.append(Worker(data))
+            workers.append(Worker(pickle.dumps(rules)))
     return workers
 
 

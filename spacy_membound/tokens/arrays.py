@@ -9,11 +9,8 @@ from spacy.tokens import Doc
 
 from .batch import TokenBatch
 from .documents import Documents
-from .ranges import Ints, equal_runs, split_at, spread
-from .words import SPACY, Getters, WordTable, describe_doc, describe_words, word_keys
-
-# A word's row, and its text as a string in a list.
-_WORD_BYTES = 128
+from .ranges import Ints, equal_runs, renumber, split_at, spread
+from .words import SPACY, Getters, WordIndex, WordTable, describe_doc, describe_words, word_keys
 
 
 class ArrayTokens:
@@ -47,11 +44,6 @@ class ArrayTokens:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
-    def nbytes(self) -> int:
-        """Roughly, with its table."""
-        return self.ids.nbytes + self.spaces.nbytes + _WORD_BYTES * len(self.table)
-
     def read(self, attrs: Sequence[int], starts: Ints, lengths: Ints) -> TokenBatch:
         places = spread(starts, lengths)
         ids = self.ids.take(places)
@@ -64,6 +56,18 @@ class ArrayTokens:
         """The same tokens, with a table of their own that holds no other word."""
         table, ids = self.table.subset(self.ids)
         return ArrayTokens(ids, self.spaces, table)
+
+    def moved_to(self, table: WordTable, index: WordIndex) -> "ArrayTokens":
+        """The same tokens as words of `table`, which `index` numbers. Both gain the new ones."""
+        used, places = renumber(self.ids, len(self.table))
+        rows = self.table.rows[used]
+        keys = word_keys(rows)
+        ids = index.find(keys)
+        new = numpy.flatnonzero(ids < 0)
+        distinct, firsts, inverse = numpy.unique(keys[new], return_index=True, return_inverse=True)
+        ids[new] = index.add(distinct)[inverse]
+        table.extend(rows[new[firsts]], self.table.spell(used[new[firsts]]))
+        return ArrayTokens(ids.take(places), self.spaces, table)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A tokenizer's whole table would otherwise travel with every document.

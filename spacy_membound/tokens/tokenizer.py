@@ -20,13 +20,17 @@ from .documents import Documents
 from .opaque import cut_text, tokenize_in_parts
 from .rules import Rules, lexical_getters
 from .stretches import check_stretches
+from .words import WordIndex, WordTable
 
-# Characters tokenised at once. The working memory is about 100 times this.
+# Characters tokenised at once, and the working memory for each.
 PIECE_CHARS = 128_000
+_WORKING_BYTES = 100
 # The same for the tokenizers of spaCy's other languages, where a character may be a token.
 _SEGMENTER_CHARS = 32_000
 # What a piece that can't be cut takes: for each character, and for each that may start a token.
 _CHAR_BYTES, _TOKEN_BYTES = 16, 600
+# What a long text holds: an id and a space, and a word's text and its row in a growing table.
+_HELD_PER_TOKEN, _HELD_PER_WORD = 5, 320
 
 # Tokens of several pieces of text end to end, and how many belong to each.
 Run = tuple[ArrayTokens, list[int]]
@@ -143,15 +147,23 @@ class FlatTokenizer:
     def _tokenize_alone(self, record: Record) -> list[ArrayTokens]:
         if has_unknown_spaces(record):
             return [self.given_tokens(record)]
-        parts, n_bytes, n_chars = [], 0, 0
+        parts: list[ArrayTokens] = []
+        table, index, left = WordTable(), WordIndex(), len(record.text)
         for piece in self.cut(record.text, record.place):
             [(tokens, _)] = self.tokenize([piece])
-            # A long text would hold on to every table that the tokenizer has given up.
-            parts.append(tokens.compact())
-            n_bytes, n_chars = n_bytes + parts[-1].nbytes, n_chars + len(piece)
-            if self.guard is not None:
-                rest = n_bytes * (len(record.text) - n_chars) // n_chars
-                self.guard.require(rest, f"Holding the tokens of {record.place}")
+            known, left = len(table), left - len(piece)
+            # As they are, they would hold on to every table that the tokenizer has given up.
+            parts.append(tokens.moved_to(table, index))
+            # The next piece may double the table. Most texts bring ever fewer new words, so
+            # what the rest takes is only guessed once that much isn't free.
+            needed = _WORKING_BYTES * self.piece_chars + 2 * table.rows.nbytes
+            if left and self.guard is not None and self.guard.room() < needed:
+                rate = (
+                    _HELD_PER_TOKEN * len(tokens) + _HELD_PER_WORD * (len(table) - known)
+                ) / len(piece)
+                self.guard.require(
+                    needed + int(rate * left), f"Tokenising the rest of {record.place}"
+                )
         return parts
 
 

@@ -137,3 +137,28 @@ class WordTable:
         """A table of just the words in `ids`, and `ids` renumbered for it."""
         kept, numbers = renumber(ids, len(self))
         return WordTable(self.rows[kept], self.spell(kept)), numbers.astype(numpy.uint32)
+
+
+class WordIndex:
+    """Numbers words in the order that they are added, by their `word_keys`, in 12 bytes each."""
+
+    def __init__(self) -> None:
+        # Sorted. The last key only ends every search.
+        self._keys = numpy.array([2**64 - 1], dtype=numpy.uint64)
+        self._ids = numpy.array([-1], dtype=numpy.int32)
+
+    def __len__(self) -> int:
+        return len(self._keys) - 1
+
+    def find(self, keys: Rows) -> NDArray[numpy.int32]:
+        """Each key's number, or -1."""
+        places = self._keys.searchsorted(keys)
+        return numpy.where(self._keys[places] == keys, self._ids[places], numpy.int32(-1))
+
+    def add(self, keys: Rows) -> NDArray[Any]:
+        """Number distinct new keys."""
+        start, order = len(self), keys.argsort()
+        places = self._keys.searchsorted(keys[order])
+        self._keys = numpy.insert(self._keys, places, keys[order])
+        self._ids = numpy.insert(self._ids, places, start + order)
+        return numpy.arange(start, len(self))

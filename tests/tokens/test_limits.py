@@ -62,6 +62,18 @@ def test_a_stretch_too_large_for_the_budget_is_refused_before_it_is_tokenised(mo
         FlatTokenizer(NLP, guard).texts(["a," * 1_000_000])
 
 
+def test_a_long_text_holds_each_word_once_and_is_refused_before_they_outgrow_the_budget(
+    monkeypatch,
+):
+    guard = Budget(1 << 40, None, 1).guard
+    monkeypatch.setattr(guard, "room", lambda: 2 * MiB)
+    small = FlatTokenizer(NLP, guard, share=0.05)
+    documents = small.texts([" ".join(f"w{i % 3000}" for i in range(12_000))])
+    assert {len(run.table) for run in documents.runs} == {3000} and len(documents.runs) > 5
+    with pytest.raises(BudgetError, match="the rest of texts, item 0"):
+        small.texts([" ".join(f"w{i}" for i in range(100_000))])
+
+
 class LimitedTokenizer:
     """Like Sudachi, it makes words of text without spaces, and refuses long input."""
 
