@@ -64,18 +64,30 @@ def test_records_wrapped_in_one_large_object_are_prepared_inside_the_budget(tmp_
     assert result.peak_bytes < 192 * MiB
 
 
-def test_huge_parquet_pages_are_read_in_the_budget_or_in_the_one_that_is_named(tmp_path, model):
-    frame = pytest.importorskip("pandas").DataFrame
-    data, out = tmp_path / "a.parquet", tmp_path / "out.jsonl"
-    frame({"text": [text(55_000, i) for i in range(1100)]}).to_parquet(data)
-    budget = 256
-    result = run("apply", model, data, out, "--max-memory", f"{budget}MiB")
-    if result.returncode:
-        assert result.peak_bytes < budget * MiB
-        budget = int(re.search(r'max_memory = "(\d+)MiB"', result.output)[1])
-        result = run("apply", model, data, out, "--max-memory", f"{budget}MiB")
-    assert result.returncode == 0, result.output
-    assert result.peak_bytes < budget * MiB and len(out.read_text().splitlines()) == 1100
+@pytest.fixture(scope="module")
+def pandas_file(tmp_path_factory):
+    """Its first 1,024 rows are one page of 56 MB."""
+    path = tmp_path_factory.mktemp("parquet") / "a.parquet"
+    columns = {"text": [text(55_000, i) for i in range(1100)], "label": ["a", "b"] * 550}
+    pytest.importorskip("pandas").DataFrame(columns).to_parquet(path)
+    return path
+
+
+@pytest.mark.parametrize("command", ["apply", "prepare"])
+def test_huge_parquet_pages_are_refused_with_a_budget_that_works(
+    tmp_path, model, pandas_file, command
+):
+    out, paths = tmp_path / "out.jsonl", ("--paths.train", pandas_file, "--paths.dev", pandas_file)
+    args = {
+        "apply": (model, pandas_file, out, "--max-memory"),
+        "prepare": (CONFIG, *paths, "--nlp.after_creation.max_memory"),
+    }[command]
+    refused = run(command, *args, "256MiB")
+    assert refused.returncode == 1 and refused.peak_bytes < 256 * MiB
+    budget = int(re.search(r'max_memory = "(\d+)MiB"', refused.output)[1])
+    result = run(command, *args, f"{budget}MiB")
+    assert result.returncode == 0 and "1,100" in result.output, result.output
+    assert result.peak_bytes < budget * MiB
 
 
 FORMS = {
