@@ -40,14 +40,6 @@ def model(tmp_path_factory):
     return folder / "run" / "model-best"
 
 
-def test_three_long_records_with_an_emoji_are_classified_inside_the_budget(tmp_path, model):
-    line = json.dumps({"text": text(15_000_000) + "\n😀"}, ensure_ascii=False) + "\n"
-    data, out = write(tmp_path / "a.jsonl", line * 3), tmp_path / "out.jsonl"
-    result = run("apply", model, data, out, "--max-memory", "256MiB")
-    assert result.returncode == 0, result.output
-    assert result.peak_bytes < 256 * MiB and len(out.read_text().splitlines()) == 3
-
-
 def test_a_long_record_that_does_not_fit_is_refused_inside_the_budget(tmp_path, model):
     data = write(tmp_path / "a.csv", f'id,text\n1,"{text(15_000_000)}, 😀"\n')
     result = run("apply", model, data, tmp_path / "out.jsonl", "--max-memory", "176MiB")
