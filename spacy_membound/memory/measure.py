@@ -8,7 +8,6 @@ from contextlib import suppress
 import psutil
 
 from ..units import KiB, MiB
-from .gpu import gpu_bytes  # noqa: F401
 
 # Python, spaCy, this package and a tokenizer, when nothing else is loaded.
 USUAL_FLOOR = 104 * MiB
