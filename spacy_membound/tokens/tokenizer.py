@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, groupby
 from typing import Any
 
@@ -10,7 +11,7 @@ from spacy.tokens import Doc
 
 from ..batching import batched
 from ..compat.language import transient_words
-from ..errors import DataError
+from ..errors import BudgetError, DataError
 from ..memory.guard import Guard
 from ..sources.faults import BadRecord, Fault, Faults
 from ..sources.record import Record
@@ -154,17 +155,19 @@ class FlatTokenizer:
             known, left = len(table), left - len(piece)
             # As they are, they would hold on to every table that the tokenizer has given up.
             parts.append(tokens.moved_to(table, index))
-            # The next piece may double the table. Most texts bring ever fewer new words, so
-            # what the rest takes is only guessed once that much isn't free.
-            needed = _WORKING_BYTES * self.piece_chars + 2 * table.rows.nbytes
-            if left and self.guard is not None and self.guard.room() < needed:
-                rate = (
-                    _HELD_PER_TOKEN * len(tokens) + _HELD_PER_WORD * (len(table) - known)
-                ) / len(piece)
-                self.guard.require(
-                    needed + int(rate * left), f"Tokenising the rest of {record.place}"
-                )
+            if left:
+                held = _HELD_PER_TOKEN * len(tokens) + _HELD_PER_WORD * (len(table) - known)
+                self._require_next(table, held * left // len(piece), record.place)
         return parts
+
+    def _require_next(self, table: WordTable, rest: int, place: str) -> None:
+        """Make room for a piece that may double `table`. `rest` is what the whole text would
+        still take at the last piece's rate, which mostly falls: it only serves to name a budget."""
+        if self.guard is not None:
+            needed = _WORKING_BYTES * self.piece_chars + 2 * table.rows.nbytes
+            with suppress(BudgetError):
+                return self.guard.require(needed, "")
+            self.guard.require(needed + rest, f"Tokenising the rest of {place}")
 
 
 def has_unknown_spaces(record: Record) -> bool:

@@ -16,14 +16,14 @@ def write(tmp_path, records):
     write_jsonl(tmp_path / "dev.jsonl", [{"text": "a law", "label": x} for x in "ab"])
 
 
-def run(tmp_path, mib, reader=(), *, max_epochs=-1):
+def run(tmp_path, mib, reader=(), *, max_epochs=-1, command=("train",)):
     """One step of a small model. The cache is cold at a test's first run."""
     config = small_config(max_memory=f"{mib}MiB")
     config["paths"].update(train="train.jsonl", dev="dev.jsonl")
     config["training"].update(max_steps=1, max_epochs=max_epochs)
     config["corpora"]["train"].update(reader)
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
-    argv = [sys.executable, "-m", "spacy", "train", "config.cfg"]
+    argv = [sys.executable, "-m", "spacy", *command, "config.cfg"]
     result = measure(argv, cwd=tmp_path, env={"SPACY_MEMBOUND_CACHE": str(tmp_path / "cache")})
     assert result.peak_bytes < mib * MiB, result.output
     return result
@@ -58,6 +58,7 @@ def test_eight_million_windows_train_in_the_budget_unless_spacy_must_list_them(t
     windows = {"long_docs": "window", "max_tokens": 128, "stride": 1}
     assert "max_epochs = -1" in run(tmp_path, 256, windows, max_epochs=1).output
     run(tmp_path, 256, windows).check()
+    run(tmp_path, 256, windows, command=("membound", "plan")).check()
 
 
 def test_many_distinct_words_are_tokenised_or_refused_under_a_tight_budget(tmp_path):
