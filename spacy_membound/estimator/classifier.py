@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy
 from numpy.typing import NDArray
+from thinc.api import Config
 
 from ..compat.cache_folder import scratch_folder
 from ..config.init_config import build_config
@@ -78,11 +79,14 @@ class TextClassifier:
             folder = Path(temporary)
             if (path := as_path(X, y)) is not None:
                 targets.form = "list" if has_label_lists(path, reader_options) else "one"
+                config = self._config(path, targets, reader_options)
             else:
                 path = write_records(folder / "texts.jsonl", X, targets, y)
+                config = self._config(path, targets, reader_options)
                 # No later run would find this store, so it goes with the folder.
-                reader_options["cache_dir"] = temporary
-            self._train(path, folder / "run", targets.form != "one", reader_options)
+                for reader in config["corpora"].values():
+                    reader["cache_dir"] = temporary
+            self._train(config, folder / "run")
             # The trained pipeline's cycles would otherwise stay beside the loaded one.
             gc.collect()
             release()
@@ -181,11 +185,11 @@ class TextClassifier:
             input_tags=InputTags(one_d_array=True, two_d_array=False, string=True),
         )
 
-    def _train(self, data: Path, output: Path, multilabel: bool, reading: dict[str, Any]) -> None:
+    def _config(self, data: Path, targets: Targets, reading: dict[str, Any]) -> Config:
         config = build_config(
             self.preset,
             lang=self.lang,
-            multilabel=multilabel,
+            multilabel=targets.form != "one",
             max_memory=self.max_memory,
             holdout=self.holdout,
             model=self.model,
@@ -193,8 +197,11 @@ class TextClassifier:
             **reading,
         )
         check_packages(config)
-        config["paths"]["train"] = str(data).replace("$", "$$")
+        config["paths"]["train"] = str(data)
         config["system"]["seed"] = int(self.random_state or 0)
+        return config
+
+    def _train(self, config: Config, output: Path) -> None:
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()
         # Training seeds the global generators, as spaCy does, and they are the caller's.
         random_state = get_random_state()

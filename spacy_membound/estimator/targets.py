@@ -28,7 +28,7 @@ class Targets:
         """Each text's label or labels, by name. This finds `form` and the classes as it goes."""
         if isinstance(y, str | bytes) or not isinstance(y, Iterable):
             raise DataError(f"y is {y!r}.", "Give a label, or a list of labels, for each text.")
-        shape = getattr(y, "shape", ())
+        shape: Any = getattr(y, "shape", ())
         if len(shape) == 2:
             y = y.toarray() if hasattr(y, "toarray") else numpy.asarray(y)
             y = y[:, 0] if shape[1] == 1 else self._read_matrix(y)
