@@ -92,6 +92,3 @@ def run_before(runtime: Runtime, name: str) -> list[str]:
     wanted = {*route.needed(name), *route.upstream(name)} - route.classifiers.keys()
     names = list(route.pipes)
     return [other for other in names[: names.index(name)] if other in wanted]
-
-
-_before = run_before

@@ -17,7 +17,7 @@ from benchmarks.measure import measure
 from spacy_membound import DataError, TextClassifier
 from tests.helpers import make_records, write_jsonl
 
-TRAIN, TEST = make_records(60), make_records(21, seed=1)
+TRAIN, TEST = make_records(150), make_records(21, seed=1)
 NUMBERS = {"a": 10, "b": 2, "c": 33}
 
 
