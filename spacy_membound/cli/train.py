@@ -33,12 +33,8 @@ def train(
         str | None,
         typer.Option("--from", metavar="MODEL", help="Go on from a trained pipeline, on new data"),
     ] = None,
-    no_dev: Annotated[
-        bool, typer.Option("--no-dev", help="Hold nothing out and read no dev data: a last fit")
-    ] = False,
-    no_tune: Annotated[
-        bool, typer.Option("--no-tune", help="Don't calibrate a preset's best model on dev data")
-    ] = False,
+    no_dev: Annotated[bool, typer.Option("--no-dev", help="Hold out and score nothing")] = False,
+    no_tune: Annotated[bool, typer.Option("--no-tune", help="Leave a preset uncalibrated")] = False,
     checkpoint_seconds: Annotated[
         float, typer.Option(min=0, help="The longest time between two checkpoints")
     ] = 300.0,
