@@ -63,7 +63,7 @@ class Chart:
     def __init__(self, x: Axis, y: Axis, *, width: int = 480, height: int = 210) -> None:
         self._x, self._y, self.width, self.height = x, y, width, height
         self.paths: list[tuple[str, str]] = []
-        self.dots: list[tuple[str, float, float, str]] = []
+        self.dots: list[tuple[str, float, float, float, str]] = []
         self.legend: list[tuple[str, str]] = []
         self.texts = [
             *((self.LEFT - 8.0, self._down(at) + 4, "end", text) for at, text in y.ticks),
@@ -77,8 +77,8 @@ class Chart:
             (style, "M" + " ".join(f"{self._across(x)},{self._down(y)}" for x, y in points))
         )
 
-    def dot(self, point: Point, style: str, tip: str) -> None:
-        self.dots.append((style, self._across(point[0]), self._down(point[1]), tip))
+    def dot(self, point: Point, style: str, tip: str, radius: float = 3) -> None:
+        self.dots.append((style, self._across(point[0]), self._down(point[1]), radius, tip))
 
     def bars(self, bars: Iterable[tuple[float, float, float]], style: str) -> None:
         """(start, end, height) each. Even the briefest is wide enough to see."""
@@ -115,11 +115,16 @@ def reliability_chart(bins: Sequence[Mapping[str, float]]) -> Chart:
     """How often each range of scores was right, beside the diagonal where the two are equal."""
     chart = Chart(Axis(1), Axis(1), height=300)
     chart.line([(0, 0), (1, 1)], "plan")
-    chart.line([(one["score"], one["right"]) for one in bins], "series c0")
+    most = max(one["n"] for one in bins)
     for one in bins:
         tip = f"{one['n']:,} with a mean score of {one['score']:.2f}: {one['right']:.0%} right"
-        chart.dot((one["score"], one["right"]), "c0", tip)
-    chart.legend += [("c0", "this model"), ("plan", "perfectly calibrated")]
+        chart.dot(
+            (one["score"], one["right"]), "c0", tip, round(2 + 7 * (one["n"] / most) ** 0.5, 1)
+        )
+    chart.legend += [
+        ("c0", "this model, sized by the number of predictions"),
+        ("plan", "perfectly calibrated"),
+    ]
     return chart
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -67,14 +68,20 @@ def read_events(path: Path) -> Iterator[Event]:
 
 
 def thin_samples(samples: Iterable[Sample]) -> list[list[Any]]:
-    """[time, phase, host, gpu] rows: the peak of each phase in each `SAMPLE_SECONDS`."""
-    rows: dict[tuple[float, str], list[Any]] = {}
-    for when, phase, host, gpu in samples:
-        row = rows.setdefault((when // SAMPLE_SECONDS, phase), [0, phase, host, gpu])
-        row[0], row[2] = round(when, 2), max(row[2], host)
-        if gpu is not None:
-            row[3] = max(row[3] or 0, gpu)
-    return sorted(rows.values(), key=lambda row: row[0])
+    """[time, phase, host, gpu] rows: the peak of each stretch of one phase, cut every
+    `SAMPLE_SECONDS`."""
+
+    def stretch(sample: Sample) -> tuple[float, str]:
+        # In a run, only an evaluation predicts.
+        phase = "evaluate" if sample.phase == "predict" else sample.phase
+        return sample.time // SAMPLE_SECONDS, phase
+
+    rows = []
+    for (_, phase), group in groupby(samples, stretch):
+        times, _, hosts, gpus = zip(*group)
+        gpu = max((value for value in gpus if value is not None), default=None)
+        rows.append([round(times[-1], 2), phase, max(hosts), gpu])
+    return rows
 
 
 def _finite(value: Any) -> Any:
