@@ -107,13 +107,17 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--seeds", type=int, nargs="+", help="only these, and no result file")
     parser.add_argument("--quick", action="store_true", help="one run, and no result file")
+    parser.add_argument("--resume", action="store_true", help="keep the runs that have finished")
     args = parser.parse_args()
     chosen = [0] if args.quick else args.seeds
     work = work_dir("random_runs")
     bases = write_bases(work)
     runs = []
     for seed in chosen or range(args.first_seed, args.first_seed + N_RUNS):
-        runs.append(run_case(draw(seed), bases, work))
+        kept = work / f"{seed}.json"
+        if not (args.resume and kept.exists()):
+            kept.write_text(json.dumps(run_case(draw(seed), bases, work)))
+        runs.append(json.loads(kept.read_text()))
         print(*describe(runs[-1]), flush=True)
     header = ["Seed", "Model", "Format", "Documents", "Tokens", "Labels", "Batch", "Cache"]
     print_table([*header, "Budget", "Plan", "Peak", "Error", ""], map(describe, runs))

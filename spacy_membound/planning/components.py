@@ -106,7 +106,11 @@ class Survey:
             # An encoder that it listens to answers for its own.
             shared = engine.encoder.tables(width) if ways[name].encoder and engine.encoder else ()
             tables = tuple(t for t in engine.tables(n_labels, width) if t not in shared)
-            return tables, engine.costs(n_labels, width)
+            costs, source = engine.costs(n_labels, width), ways[name].encoder
+            if costs.sequential and source and self.update and source not in self.update.trained:
+                # A frozen transformer builds no graph, so there is nothing to keep either.
+                costs = replace(costs, train_per_token=costs.predict_per_token, kept_per_token=0)
+            return tables, costs
         users = [way.engine for way in ways.values() if way.encoder == name]
         user = self.route.tiled_encoder(name) or next(filter(None, users), None)
         return tuple(user.encoder.tables(width)) if user and user.encoder else (), None
