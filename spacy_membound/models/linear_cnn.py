@@ -1,11 +1,16 @@
-"""spacy-membound.TextCatLinearCNN.v1"""
+"""spacy-membound.TextCatLinearCNN, versions 1 and 2."""
 
 from spacy.tokens import Doc
 from thinc.api import Linear, Model, add, chain, list2ragged, reduce_mean, zero_init
 from thinc.types import Floats2d
 
-from .linear.architectures import classifier
+from .beside import beside_linear
+from .classifier import classifier
 from .linear.logits import tfidf_logits
+from .probabilities import probabilities
+
+# The encoder's weight in version 2. Trained from scratch, it is the weaker and the surer part.
+_SHARE = 0.25
 
 
 def build_linear_cnn(
@@ -21,8 +26,33 @@ def build_linear_cnn(
     linear = tfidf_logits(
         exclusive=exclusive_classes, ngram_size=ngram_size, length=length, rank=rank, nO=nO
     )
-    output = Linear(nO=nO, nI=tok2vec.maybe_get_dim("nO"), init_W=zero_init)
-    encoded: Model = chain(tok2vec, list2ragged(), reduce_mean(), output)
-    model = classifier(add(linear, encoded), exclusive=exclusive_classes)
+    model = classifier(add(linear, _pool(tok2vec, nO)), probabilities(exclusive=exclusive_classes))
     model.set_ref("tok2vec", tok2vec)
     return model
+
+
+def build_linear_cnn_v2(
+    tok2vec: Model[list[Doc], list[Floats2d]],
+    exclusive_classes: bool,
+    ngram_size: int = 2,
+    length: int | str = "auto",
+    rank: int | str = "auto",
+    nO: int | None = None,
+) -> Model[list[Doc], Floats2d]:
+    """Version 2 of the linear model beside a pooled encoder, each trained on its own loss."""
+    model = beside_linear(
+        _pool(tok2vec, nO),
+        exclusive=exclusive_classes,
+        ngram_size=ngram_size,
+        length=length,
+        rank=rank,
+        nO=nO,
+        share=_SHARE,
+    )
+    model.set_ref("tok2vec", tok2vec)
+    return model
+
+
+def _pool(tok2vec: Model, nO: int | None) -> Model:
+    output = Linear(nO=nO, nI=tok2vec.maybe_get_dim("nO"), init_W=zero_init)
+    return chain(tok2vec, list2ragged(), reduce_mean(), output)

@@ -1,6 +1,7 @@
 """The output layer: logits to probabilities, trained by cross-entropy."""
 
 from collections.abc import Callable
+from typing import Any
 
 from thinc.api import Model
 from thinc.types import Floats2d
@@ -14,11 +15,13 @@ def probabilities(*, exclusive: bool) -> Model[Floats2d, Floats2d]:
 
 
 def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
-    xp = model.ops.xp
+    return activate(model.ops.xp, X, exclusive=model.attrs["exclusive"]), lambda dY: dY
+
+
+def activate(xp: Any, X: Floats2d, *, exclusive: bool) -> Floats2d:
     # The floor keeps probabilities, and their products, clear of slow denormal numbers.
-    if model.attrs["exclusive"]:
-        Y = xp.exp(xp.maximum(X - xp.max(X, axis=1, keepdims=True), -30))
-        Y /= Y.sum(axis=1, keepdims=True)
-    else:
-        Y = 1 / (1 + xp.exp(-xp.maximum(X, -30)))
-    return Y, lambda dY: dY
+    if not exclusive:
+        return 1 / (1 + xp.exp(-xp.maximum(X, -30)))
+    Y = xp.exp(xp.maximum(X - xp.max(X, axis=1, keepdims=True), -30))
+    Y /= Y.sum(axis=1, keepdims=True)
+    return Y

@@ -1,11 +1,12 @@
-"""spacy-membound.TextCatLinear.v1"""
+"""spacy-membound.TextCatLinear, versions 1 and 2."""
 
 from spacy.tokens import Doc
-from thinc.api import Model, chain
+from thinc.api import Model
 from thinc.types import Floats2d
 
+from ..classifier import classifier
 from ..probabilities import probabilities
-from .logits import tfidf_logits
+from .logits import tfidf_logits, weighted_logits
 
 
 def build_linear(
@@ -23,13 +24,25 @@ def build_linear(
     logits = tfidf_logits(
         exclusive=exclusive_classes, ngram_size=ngram_size, length=length, rank=rank, nO=nO
     )
-    return classifier(logits, exclusive=exclusive_classes)
+    return classifier(logits, probabilities(exclusive=exclusive_classes))
 
 
-def classifier(
-    logits: Model[list[Doc], Floats2d], *, exclusive: bool
+def build_linear_v2(
+    exclusive_classes: bool,
+    ngram_size: int = 2,
+    length: int | str = "auto",
+    rank: int | str = "auto",
+    nO: int | None = None,
 ) -> Model[list[Doc], Floats2d]:
-    """Probabilities from `logits`, with the attributes that spaCy expects of a text classifier."""
-    model: Model = chain(logits, probabilities(exclusive=exclusive))
-    model.attrs["multi_label"] = not exclusive
+    """Logistic regression on words, phrases and the spelling of rare words, weighted by how
+    rare they are and by how much they say about the labels.
+
+    length: the most rows that the table has, a power of two.
+    rank: 0 for a weight per row and label, or how many weights a row has for all labels.
+    """
+    logits = weighted_logits(
+        exclusive=exclusive_classes, ngram_size=ngram_size, length=length, rank=rank, nO=nO
+    )
+    model = classifier(logits, probabilities(exclusive=exclusive_classes))
+    model.attrs["converges"] = True
     return model

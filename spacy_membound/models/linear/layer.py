@@ -1,137 +1,195 @@
-"""Logits from TF-IDF vectors, with a gradient that holds only the rows in use."""
+"""Logits from sparse vectors, with a gradient that holds only the rows in use."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy
 from thinc.api import Model
 
 from ...engine.costs import WeightTable
-from ...optim.buffers import Array
 from ...optim.gradients import Gradients
-from ...tokens.document import Tokens
+from ...tokens.documents import Documents
 from ...units import MiB
 from .adagrad import GAIN
-from .ngrams import ATTRS, split_into_groups
-from .tfidf import Vectors, gather_idf, vectorize
+from .attribution import share_out
+from .features import CONSTANT, N_BLOCKS, Features
+from .products import Entries, Floats, add_product, scaled_rows
+from .saving import count_trained_rows
+from .words import Ints, split_into_groups
 
 # Vectors kept for the backward pass. Beyond this they are computed again.
-_KEEP_BYTES = 8 * MiB
-# Floats of the table that are gathered at once.
-_PIECE_FLOATS = 1 << 18
-# The low-rank table has this many blocks of rows, and each has its own code for a label. Two
-# labels' codes overlap by chance, but differently in each block, so the overlaps mostly cancel.
-N_BLOCKS = 8
+_KEEP_BYTES = 4 * MiB
 # What a label's own bias is multiplied by, in the low-rank form.
 _BIAS = 0.15
 
 
 @dataclass(frozen=True)
-class TfidfLayer:
-    """The "array_layer" of the linear model. Its node has the parameters:
+class LinearLayer:
+    """The "array_layer" of the linear model. Its node has the features' parameters, and:
 
-    idf (length,): each bucket's weight. Not trained.
-    W (length + 1, rank or nO): a row for each bucket, and one for the constant feature.
+    W (length + 1, rank or nO): the table. Rows missing from its end count as zeros.
     codes (N_BLOCKS * rank, nO): with a rank, turns rows into logits. Random, not trained.
     b (nO, 1): with a rank, each label's bias.
     """
 
-    length: int
-    ngram_size: int
+    features: Features
     rank: int
     exclusive: bool
-    attrs: ClassVar[tuple[int, ...]] = ATTRS
+    # The size of a step, as a multiple of the optimizer's learn_rate.
+    rate: float
+
+    @property
+    def attrs(self) -> tuple[int, ...]:
+        return self.features.attrs
 
     def tables(self, n_labels: int) -> list[WeightTable]:
-        n_rows = self.length + 1
+        n_rows = self.features.length + 1
         width = self.rank or n_labels
-        n_weights, touched = n_rows * width, self.ngram_size * width
+        size, touched = n_rows * width, self.features.ngram_size * width
         remedy = 'Set the model\'s length and rank to "auto", or lower them.'
         tables = [
-            WeightTable("TF-IDF weights", n_weights, n_weights, True, n_rows, remedy, touched),
-            WeightTable("IDF", self.length, self.length, True, 0, remedy),
+            WeightTable("TF-IDF weights", size, size, True, n_rows, remedy, touched, on_host=True),
+            *self.features.tables(n_labels, remedy),
         ]
         if self.rank:
-            n_codes = (N_BLOCKS * self.rank + 1) * n_labels
-            tables.append(WeightTable("label codes", n_codes, n_codes, True, n_labels, remedy))
+            size = (N_BLOCKS * self.rank + 1) * n_labels
+            tables.append(
+                WeightTable("label codes", size, size, True, n_labels, remedy, on_host=True)
+            )
         return tables
 
-    def fit_corpus(self, node: Model, docs: Sequence[Tokens], n_labels: int) -> None:
-        idf = gather_idf(docs, ngram_size=self.ngram_size, n_buckets=self.length)
-        node.set_param("idf", node.ops.xp.asarray(idf))
+    def workspace(self, n_labels: int) -> int:
+        return self.features.workspace()
 
     def allocate(self, node: Model) -> None:
-        """Start from zero logits. Keeps the IDF of `fit_corpus`; without it, all are one."""
-        ops, nO = node.ops, node.get_dim("nO")
-        if not node.has_param("idf"):
-            node.set_param("idf", ops.alloc1f(self.length) + 1)
-        node.set_param("W", ops.alloc2f(self.length + 1, self.rank or nO))
+        """Start from zero logits. Keeps what the features have learnt from the corpus."""
+        nO = node.get_dim("nO")
+        self.features.allocate(node)
+        node.set_param("W", _zeros(self.features.length + 1, self.rank or nO))
         if self.rank:
-            signs = numpy.random.randint(0, 2, (N_BLOCKS * self.rank, nO), dtype="int8")
-            codes = signs.astype("float32")
+            codes = self._draw_signs(nO)
             codes -= codes.mean(axis=1, keepdims=True)
-            codes *= 2 / math.sqrt(self.rank)
-            node.set_param("codes", ops.xp.asarray(codes))
-            node.set_param("b", ops.alloc2f(nO, 1))
+            node.set_param("codes", codes)
+            node.set_param("b", _zeros(nO, 1))
+
+    def restore_rows(self, node: Model) -> None:
+        """Bring back the rows that saving left out."""
+        W = node.get_param("W")
+        if len(W) <= self.features.length:
+            node.set_param("W", _pad(W, self.features.length + 1, W.shape[1]))
+
+    def resize(self, node: Model, nO: int) -> None:
+        """Add untrained labels. The logits of the others stay as they are."""
+        old = node.get_dim("nO")
+        shift = (self._offset(nO) - self._offset(old)) / GAIN
+        W: Any = node.get_param("W")
+        if self.rank:
+            added = self._draw_signs(nO - old) - 1 / math.sqrt(self.rank)
+            node.set_param("codes", numpy.hstack([node.get_param("codes"), added]))
+            node.set_param("b", _pad(node.get_param("b") + shift / _BIAS, nO, 1))
+        else:
+            W = _pad(W[: count_trained_rows(W)], len(W), nO)
+            W[self.features.constant_row, :old] += shift / CONSTANT
+            node.set_param("W", W)
+        if "boost" in node.param_names:
+            node.set_param("boost", numpy.pad(node.get_param("boost"), (0, nO - old)))
+        node.set_dim("nO", nO, force=True)
 
     def forward(
-        self, node: Model, docs: Sequence[Tokens], is_train: bool
-    ) -> tuple[Array, Callable[[Array, Gradients], None]]:
-        """Logits of shape (len(docs), nO), and a function that adds their gradient."""
-        ops: Any = node.ops
+        self, node: Model, documents: Documents, is_train: bool
+    ) -> tuple[Floats, Callable[[Floats, Gradients], None]]:
+        """Logits of shape (len(documents), nO), and a function that adds their gradient."""
+        if is_train:
+            self.restore_rows(node)
         W: Any = node.get_param("W")
-        nO = node.get_dim("nO")
-        H = ops.xp.zeros((len(docs), N_BLOCKS if self.rank else 1, W.shape[1]), dtype="float32")
-        kept: list[Vectors | list[Tokens]] = []
-        start = n_kept = 0
-        for group in split_into_groups(docs):
-            vectors = vectorize(ops, group, node.get_param("idf"), self.ngram_size)
-            X = vectors.to_matrix(ops)
-            for block, piece in self._split_rows(vectors.rows, W.shape[1]):
-                rows = ops.xp.asarray(vectors.rows[piece])
-                H[start : start + len(group), block] += X[piece].T @ W.take(rows, axis=0)
-            start += len(group)
-            if is_train:
-                n_kept += vectors.nbytes
-                kept.append(vectors if n_kept <= _KEEP_BYTES else group)
-        Y = H.reshape(len(docs), H.shape[1] * H.shape[2])
+        nO, n_blocks = node.get_dim("nO"), N_BLOCKS if self.rank else 1
+        H = _zeros(len(documents) * n_blocks, W.shape[1])
+        kept: list[tuple[slice, Documents, list[Entries] | None]] = []
+        n_kept = 0
+        for first, group in split_into_groups(documents):
+            span = slice(first * n_blocks, (first + len(group)) * n_blocks)
+            parts: list[Entries] | None = [] if is_train else None
+            for part in self._vectorize(node, group):
+                add_product(H[span], part.docs, part.values, W, part.rows)
+                n_kept += part.nbytes
+                parts = [*parts, part] if parts is not None and n_kept <= _KEEP_BYTES else None
+            kept.append((span, group, parts))
+        Y = H.reshape(len(documents), n_blocks * W.shape[1])
         if self.rank:
             Y = Y @ node.get_param("codes")
             Y += _BIAS * node.get_param("b").T
         Y *= GAIN
-        if not self.exclusive:
-            # Start at about one label a document, or thousands of negatives swamp the first steps.
-            Y -= math.log(max(nO - 1, 1))
+        Y -= self._offset(nO)
 
-        def backprop(dY: Array, gradients: Gradients) -> None:
-            dH = dY * GAIN
+        def backprop(dY: Floats, gradients: Gradients) -> None:
+            dH = dY * numpy.float32(GAIN)
+            if not self.exclusive:
+                self._balance(node, dH)
             if self.rank:
-                if not self.exclusive:
-                    # Codes overlap, so lowering a wrong label lowers the right ones a little.
-                    # At full weight, thousands of them undo what a few positives taught.
-                    dH[dH > 0] *= min(max(2 * self.rank / nO, 0.05), 1.0)
                 gradients.add_rows(node, "b", numpy.arange(nO), _BIAS * dH.sum(axis=0)[:, None])
                 dH = dH @ node.get_param("codes").T
-            dH = dH.reshape(H.shape)
-            first = 0
-            for item in kept:
-                if not isinstance(item, Vectors):
-                    item = vectorize(ops, item, node.get_param("idf"), self.ngram_size)
-                X, dH_group = item.to_matrix(ops), dH[first : first + item.n_docs]
-                for block, piece in self._split_rows(item.rows, W.shape[1]):
-                    gradients.add_rows(node, "W", item.rows[piece], X[piece] @ dH_group[:, block])
-                first += item.n_docs
+            dH = dH.reshape(-1, W.shape[1])
+            for span, group, parts in kept:
+                for rows, docs, values in parts or self._vectorize(node, group):
+                    for piece, dW in scaled_rows(dH[span], docs, values):
+                        gradients.add_rows(node, "W", rows[piece], dW)
 
         return Y, backprop
 
-    def _split_rows(self, rows: Array, width: int) -> Iterator[tuple[int, slice]]:
-        """Slices of ascending `rows`, each small and within one block, with that block."""
-        edges = [0, len(rows)]
+    def attribute(
+        self, node: Model, document: Documents, dY: Floats
+    ) -> Iterator[tuple[int, numpy.ndarray]]:
+        """Each token's share of the logits times dY. The rest is an empty document's."""
+        W: Any = node.get_param("W")
+        dH = GAIN * (node.get_param("codes") @ dY if self.rank else dY).reshape(-1, W.shape[1])
+
+        def effects(rows: Ints) -> numpy.ndarray:
+            result = numpy.zeros(len(rows))
+            has_row = (rows < len(W)) & (rows != self.features.constant_row)
+            for piece, found in scaled_rows(W, rows * has_row, has_row.astype("float32")):
+                blocks = self.features.blocks(rows[piece]) if self.rank else 0
+                result[piece] = (found * dH[blocks]).sum(axis=1, dtype="float64")
+            return result
+
+        return share_out(self.features, node, document, effects)
+
+    def _vectorize(self, node: Model, group: Documents) -> Iterator[Entries]:
+        """With a rank, a document has a column for each block."""
+        n_rows = len(node.get_param("W"))
+        for rows, docs, values in self.features.vectorize(node, group):
+            if n_rows <= self.features.length:
+                is_saved = rows < n_rows
+                rows, values = rows * is_saved, values * is_saved
+            if self.rank:
+                docs = docs * N_BLOCKS + self.features.blocks(rows)
+            yield Entries(rows, docs, values)
+
+    def _balance(self, node: Model, dY: Floats) -> None:
+        """Weigh overlapping labels' positives against their negatives, in place."""
         if self.rank:
-            edges[1:1] = rows.searchsorted(numpy.arange(1, N_BLOCKS) * self.length // N_BLOCKS)
-        size = max(_PIECE_FLOATS // width, 1)
-        for block, (low, high) in enumerate(zip(edges, edges[1:])):
-            for start in range(low, high, size):
-                yield block, slice(start, min(start + size, high))
+            # Codes overlap, so lowering a wrong label lowers the right ones a little.
+            # At full weight, thousands of them undo what a few positives taught.
+            dY[dY > 0] *= min(max(2 * self.rank / dY.shape[1], 0.05), 1.0)
+        elif "boost" in node.param_names:
+            dY += numpy.minimum(dY, 0) * node.get_param("boost")
+
+    def _offset(self, nO: int) -> float:
+        """Start at about one label a document, or thousands of negatives swamp the first steps."""
+        return 0.0 if self.exclusive else math.log(max(nO - 1, 1))
+
+    def _draw_signs(self, n_labels: int) -> Any:
+        signs = numpy.random.randint(0, 2, (N_BLOCKS * self.rank, n_labels), dtype="int8")
+        return signs * numpy.float32(2 / math.sqrt(self.rank))
+
+
+def _zeros(n_rows: int, width: int) -> Any:
+    return numpy.zeros((n_rows, width), dtype=numpy.float32)
+
+
+def _pad(table: Any, n_rows: int, width: int) -> Any:
+    """The rows that are added take no memory until they are written."""
+    padded = _zeros(n_rows, width)
+    padded[: len(table), : table.shape[1]] = table
+    return padded

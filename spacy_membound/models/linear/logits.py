@@ -1,54 +1,81 @@
-"""The TF-IDF layer as a thinc model over `Doc`s."""
+"""The linear layer as a thinc model over `Doc`s."""
 
 from collections.abc import Callable
+from typing import Any
 
 from spacy.tokens import Doc
-from thinc.api import Model
+from thinc.api import Model, NumpyOps, get_current_ops
 from thinc.types import Floats2d
 
 from ...errors import ConfigError
 from ...optim.gradients import Gradients
-from ...tokens.document import DocTokens
+from ...tokens.docs import DocDocuments
+from . import fitting
 from .adagrad import step_rows
-from .layer import TfidfLayer
-from .ngrams import MAX_BUCKETS
+from .layer import LinearLayer
+from .tfidf import Tfidf
+from .weighted import Weighted
 
 DEFAULT_LENGTH = 1 << 18
 MIN_LENGTH = 1 << 4
+MAX_BUCKETS = 1 << 25
+# The optimizer's `learn_rate` at which the table takes its normal steps. They scale with it.
+USUAL_RATE = 0.001
 
 
 def tfidf_logits(
     *, exclusive: bool, ngram_size: int, length: int | str, rank: int | str, nO: int | None
 ) -> Model[list[Doc], Floats2d]:
-    """A `length` or `rank` that is still "auto" gives a dense table of the default length."""
-    layer = TfidfLayer(
-        length=check_length(length),
-        ngram_size=_check_count("ngram_size", ngram_size, least=1),
-        rank=check_rank(rank),
-        exclusive=exclusive,
+    """Version 1. A `length` or `rank` that is still "auto" gives a dense table of the default
+    length."""
+    features = Tfidf(check_length(length), _check_count("ngram_size", ngram_size, least=1))
+    layer = LinearLayer(features, check_rank(rank), exclusive, rate=4 / USUAL_RATE)
+    return _node("tfidf_logits", layer, nO, fit_corpus=features.fit)
+
+
+def weighted_logits(
+    *,
+    exclusive: bool,
+    ngram_size: int,
+    length: int | str,
+    rank: int | str,
+    nO: int | None,
+    usual_rate: float = USUAL_RATE,
+) -> Model[list[Doc], Floats2d]:
+    """Version 2. Its shorter steps end nearer to the best weights, wherever training stops."""
+    features = Weighted(check_length(length), _check_count("ngram_size", ngram_size, least=1))
+    width = check_rank(rank)
+    layer = LinearLayer(features, width, exclusive, rate=(4 if width else 1.5) / usual_rate)
+    return _node(
+        "weighted_logits", layer, nO, fit_corpus=fitting.fit, refit_corpus=fitting.refit, grows=True
     )
-    names = ["idf", "W", "codes", "b"] if layer.rank else ["idf", "W"]
+
+
+def _node(name: str, layer: LinearLayer, nO: int | None, **attrs: Any) -> Model:
+    names = [*layer.features.params, "W", *(("codes", "b") if layer.rank else ())]
     return Model(
-        "tfidf_logits",
+        name,
         forward,
         init=init,
         dims={"nO": nO},
         params=dict.fromkeys(names),
-        attrs={"array_layer": layer, "fit_corpus": layer.fit_corpus, "sparse_step": step_rows},
+        attrs={"array_layer": layer, "sparse_step": step_rows, "device": get_current_ops(), **attrs},
+        # Like spaCy's bag of words, it stays on the host, where its n-grams are counted.
+        ops=NumpyOps(),
     )
 
 
 def forward(model: Model, docs: list[Doc], is_train: bool) -> tuple[Floats2d, Callable]:
-    tokens = [DocTokens(doc) for doc in docs]
-    Y, add_gradient = model.attrs["array_layer"].forward(model, tokens, is_train)
+    device = model.attrs["device"]
+    Y, add_gradient = model.attrs["array_layer"].forward(model, DocDocuments(docs), is_train)
 
     def backprop(dY: Floats2d) -> list[Doc]:
         gradients = Gradients()
-        add_gradient(dY, gradients)
+        add_gradient(device.to_numpy(dY), gradients)
         gradients.commit()
         return []
 
-    return Y, backprop
+    return device.asarray(Y), backprop
 
 
 def init(model: Model, X: list[Doc] | None = None, Y: Floats2d | None = None) -> None:

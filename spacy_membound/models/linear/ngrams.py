@@ -1,96 +1,99 @@
-"""Count documents' hashed n-grams, in memory that doesn't depend on their length."""
+"""Hash and count n-grams of words and of characters. Saved weights depend on these hashes, so
+they must never change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy
-from numpy.typing import NDArray
-from spacy.attrs import LOWER
 
-from ...store.blocks import read_together
-from ...tokens.document import Tokens
+from ...tokens.ranges import opens_run
+from .words import Hashes, Ints, Words
 
-ATTRS = (LOWER,)
-# Tokens hashed at once. A longer document is counted a piece at a time.
-PIECE = 1 << 16
-# A bucket and a document's place in its group share one 32-bit sort key.
-_DOC_BITS = 6
-MAX_BUCKETS = 1 << (31 - _DOC_BITS)
-_NO_KEY = numpy.uint32(0xFFFFFFFF)
-# A group's features become a dense (buckets, documents) matrix. This bounds its size.
-_MAX_CELLS = 1 << 17
 _ODD = numpy.uint64(0x9E3779B97F4A7C15)
+# Only so many of a word's characters make n-grams.
+_MAX_SPELT = 20
+
+
+class Hits(NamedTuple):
+    """Occurrences of n-grams of `size` words: each one's number, and where its first word is."""
+
+    size: int
+    numbers: Ints
+    starts: Ints
 
 
 class Counts(NamedTuple):
-    """One entry for each bucket that a document uses, ordered by bucket, then document."""
+    """One entry for each number that a document has, ordered by number, then document."""
 
-    buckets: NDArray[numpy.intp]
-    docs: NDArray[numpy.intp]
-    counts: NDArray[numpy.intp]
-
-
-def split_into_groups(docs: Sequence[Tokens]) -> Iterator[list[Tokens]]:
-    """Consecutive documents that `count_ngrams` can take together. Reads `docs` lazily."""
-    group: list[Tokens] = []
-    n_tokens = 0
-    for doc in docs:
-        length = len(doc)
-        too_large = (n_tokens + length) * (len(group) + 1) > _MAX_CELLS
-        if group and (too_large or len(group) == 1 << _DOC_BITS):
-            yield group
-            group, n_tokens = [], 0
-        group.append(doc)
-        n_tokens += length
-    if group:
-        yield group
+    numbers: Ints
+    docs: Ints
+    counts: Ints
 
 
-def count_ngrams(group: Sequence[Tokens], *, ngram_size: int, n_buckets: int) -> Counts:
-    """Count the lower-cased n-grams of 1 to `ngram_size` tokens in a group from
-    `split_into_groups`. `n_buckets` is a power of two."""
-    lengths = [len(doc) for doc in group]
-    if lengths[0] > PIECE and len(group) == 1:
-        return _count_long(group[0], ngram_size, n_buckets)
-    words = read_together(group, ATTRS).ravel()
-    owners = numpy.arange(len(group), dtype=numpy.uint32).repeat(lengths)
-    parts = []
-    for skip, buckets in enumerate(_hash_ngrams(words, ngram_size, n_buckets)):
-        keys = buckets.astype(numpy.uint32)
-        keys <<= _DOC_BITS
-        keys |= owners[skip:]
-        if skip:
-            keys[owners[skip:] != owners[:-skip]] = _NO_KEY
-        parts.append(keys)
-    # The extra key closes the last run, and n-grams that span two documents sort in with it.
-    keys = numpy.concatenate([*parts, [_NO_KEY]])
-    keys.sort()
-    ends = numpy.flatnonzero(keys[1:] != keys[:-1])
-    distinct = keys.take(ends).astype(numpy.intp)
-    counts = ends + 1
-    counts[1:] = ends[1:] - ends[:-1]
-    return Counts(distinct >> _DOC_BITS, distinct & ((1 << _DOC_BITS) - 1), counts)
-
-
-def _count_long(doc: Tokens, ngram_size: int, n_buckets: int) -> Counts:
-    totals = numpy.zeros(n_buckets, dtype=numpy.intp)
-    for start in range(0, len(doc), PIECE):
-        words = doc.read(ATTRS, start, min(start + PIECE + ngram_size - 1, len(doc))).ravel()
-        for buckets in _hash_ngrams(words, ngram_size, n_buckets):
-            numpy.add.at(totals, buckets[:PIECE].view(numpy.int64), 1)
-    used = numpy.flatnonzero(totals)
-    return Counts(used, numpy.zeros_like(used), totals[used])
-
-
-def _hash_ngrams(
-    words: NDArray[numpy.uint64], ngram_size: int, n_buckets: int
-) -> Iterator[NDArray[numpy.uint64]]:
-    """For each n in turn, the bucket of the n-gram that starts at each position.
-    Saved weights depend on this function: it must never change."""
-    shift = numpy.uint64(65 - n_buckets.bit_length())
-    hashes = words * _ODD
-    yield hashes >> shift
+def hash_ngrams(items: Hashes, ngram_size: int) -> Iterator[Hashes]:
+    """For each n in turn, the hash of the n-gram that starts at each position."""
+    hashes = items * _ODD
+    yield hashes
     for skip in range(1, ngram_size):
-        hashes = hashes[:-1] + words[skip:]
+        hashes = hashes[:-1] + items[skip:]
         hashes *= _ODD
-        yield hashes >> shift
+        yield hashes
+
+
+def to_buckets(hashes: Hashes, n_buckets: int) -> Ints:
+    """`n_buckets` is a power of two."""
+    return (hashes >> numpy.uint64(65 - n_buckets.bit_length())).view(numpy.int64)
+
+
+def word_ngrams(words: Words, ngram_size: int) -> Iterator[tuple[int, Hashes, Ints]]:
+    """For each size, the hashes and starts of the n-grams that lie within one document, and
+    that the piece before didn't have."""
+    for skip, hashes in enumerate(hash_ngrams(words.hashes, ngram_size)):
+        if skip and len(hashes) and words.docs[0] != words.docs[-1]:
+            starts = numpy.flatnonzero(words.docs[skip:] == words.docs[:-skip])
+            yield skip + 1, hashes.take(starts), starts
+        else:
+            first = max(words.n_repeated - skip, 0)
+            yield skip + 1, hashes[first:], numpy.arange(first, len(hashes))
+
+
+def character_ngrams(texts: list[str]) -> tuple[Hashes, Ints]:
+    """The 3-grams and 4-grams of each text between "<" and ">": their hashes, text after text,
+    and how many each text has."""
+    texts = [text[:_MAX_SPELT] for text in texts]
+    joined = f"<{'><'.join(texts)}>...".encode("utf-32-le", "surrogatepass")
+    *_, triples, quadruples = hash_ngrams(numpy.frombuffer(joined, "<u4").astype("uint64"), 4)
+    lengths = numpy.fromiter(map(len, texts), numpy.intp, len(texts))
+    ends = (lengths + 2).cumsum()
+    fits = numpy.ones((len(quadruples), 2), dtype=bool)
+    fits[ends - 1] = fits[ends - 2] = fits[ends - 3, 1] = False
+    hashes = numpy.stack([triples[:-1], quadruples], axis=1).ravel().compress(fits.ravel())
+    return hashes, numpy.maximum(2 * lengths - 1, 0)
+
+
+def count_hits(hits: Iterable[Hits], words: Words, *, limit: int) -> Counts:
+    """The numbers are below `limit`."""
+    doc_bits = int(words.docs[-1]).bit_length() if len(words.docs) else 0
+    # Narrow keys sort twice as fast.
+    dtype = numpy.uint32 if limit << doc_bits <= 1 << 32 else numpy.int64
+    parts = [numpy.zeros(0, dtype)]
+    for _, numbers, starts in hits:
+        if doc_bits:
+            numbers = numbers << doc_bits
+            numbers |= words.docs.take(starts)
+        parts.append(numbers)
+    keys = numpy.concatenate(parts, dtype=dtype, casting="unsafe")
+    keys.sort()
+    distinct, counts = count_runs(keys)
+    docs = distinct.astype(numpy.int32)
+    docs &= (1 << doc_bits) - 1
+    return Counts((distinct >> doc_bits).astype(numpy.intp), docs, counts)
+
+
+def count_runs(ordered: Ints) -> tuple[Ints, Ints]:
+    """The distinct values of a sorted array, and how often each comes."""
+    firsts = numpy.flatnonzero(opens_run(ordered))
+    counts = numpy.empty_like(firsts)
+    numpy.subtract(firsts[1:], firsts[:-1], out=counts[:-1])
+    counts[-1:] = len(ordered) - firsts[-1:]
+    return ordered.take(firsts), counts

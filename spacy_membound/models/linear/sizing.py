@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...units import MiB
-from .layer import TfidfLayer
+from .features import Features
+from .layer import LinearLayer
 from .logits import DEFAULT_LENGTH, check_length, check_rank
+from .tfidf import Tfidf
+from .weighted import Weighted
 
-ARCHITECTURES = ("spacy-membound.TextCatLinear.v1", "spacy-membound.TextCatLinearCNN.v1")
+_VERSION_1 = ("spacy-membound.TextCatLinear.v1", "spacy-membound.TextCatLinearCNN.v1")
 
 # More buckets only pay once the corpus fills the default number several times over.
 _LARGE_CORPUS = 20_000
@@ -35,14 +38,20 @@ def choose_form(
         (length or form_length, form_rank if rank is None else rank)
         for form_length, form_rank in _forms(n_labels, n_docs)
     ]
-    fitting = (form for form in forms if _training_bytes(*form, n_labels) <= spare_bytes)
+    kind = Tfidf if model_config["@architectures"] in _VERSION_1 else Weighted
+    fitting = (
+        (size, width)
+        for size, width in forms
+        if _training_bytes(kind(size, 1), width, n_labels) <= spare_bytes
+    )
     chosen = dict(zip(("length", "rank"), next(fitting, forms[-1])))
     return {name: chosen[name] for name in undecided}
 
 
 def undecided_settings(model_config: Mapping[str, Any]) -> list[str]:
     """The settings of an architecture's block that `choose_form` would fill in."""
-    if model_config.get("@architectures") not in ARCHITECTURES:
+    # All of this package's architectures hold the linear model.
+    if not str(model_config.get("@architectures")).startswith("spacy-membound."):
         return []
     return [name for name in ("length", "rank") if model_config.get(name, "auto") == "auto"]
 
@@ -59,8 +68,8 @@ def _forms(n_labels: int, n_docs: int) -> Iterator[tuple[int, int]]:
         yield DEFAULT_LENGTH >> halvings, rank if n_labels > 1.5 * rank else 0
 
 
-def _training_bytes(length: int, rank: int, n_labels: int) -> int:
-    layer = TfidfLayer(length=length, ngram_size=1, rank=rank, exclusive=True)
+def _training_bytes(features: Features, rank: int, n_labels: int) -> int:
+    layer = LinearLayer(features, rank=rank, exclusive=True, rate=0.0)
     weights, *others = layer.tables(n_labels)
     n_floats = _COPIES * weights.n_weights + weights.n_state
     return 4 * (n_floats + sum(table.n_weights + table.n_state for table in others))

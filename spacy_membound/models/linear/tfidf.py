@@ -1,71 +1,64 @@
-"""Unit-length TF-IDF vectors of hashed n-grams, and their products with a table."""
+"""The features of version 1: one unit-length TF-IDF vector of hashed n-grams."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy
-from numpy.typing import NDArray
-from thinc.api import Ops
+from thinc.api import Model
 
-from ...optim.buffers import Array
-from ...tokens.document import Tokens
-from .ngrams import count_ngrams, split_into_groups
+from ...engine.costs import WeightTable
+from ...tokens.documents import Documents
+from ...units import MiB
+from .features import N_BLOCKS, Features, GetTargets, damp, scale_to_unit
+from .ngrams import Counts, Hits, to_buckets, word_ngrams
+from .products import Floats
+from .words import LOWER_ATTRS, Ints, Words, read_lower, read_pieces, split_into_groups
 
-# The value of the constant feature, whose row follows the buckets' rows in the table.
-CONSTANT = 0.1
 
+class Tfidf(Features):
+    """A row for each hash bucket, then the constant's. The node has `idf`, of shape (length,)."""
 
-class Vectors(NamedTuple):
-    """A group's vectors: the entries of a sparse (rows, documents) matrix."""
-
-    n_docs: int
-    # The distinct rows of the table that the documents use, ascending, on the host.
-    rows: NDArray[numpy.intp]
-    cells: NDArray[numpy.intp]
-    values: Array
+    attrs = LOWER_ATTRS
+    params = ("idf",)
 
     @property
-    def nbytes(self) -> int:
-        return self.rows.nbytes + self.cells.nbytes + self.values.nbytes
+    def constant_row(self) -> int:
+        return self.length
 
-    def to_matrix(self, ops: Ops) -> Array:
-        """Dense, since NumPy has no sparse product, and a group is small enough for BLAS."""
-        X: Any = ops.xp.zeros((len(self.rows), self.n_docs), dtype="float32")
-        X.reshape(-1)[self.cells] = self.values
-        X[-1] = CONSTANT
-        return X
+    def tables(self, n_labels: int, remedy: str) -> list[WeightTable]:
+        return [WeightTable("IDF", self.length, self.length, True, 0, remedy, on_host=True)]
 
+    def workspace(self) -> int:
+        return 2 * MiB + 8 * self.length
 
-def vectorize(ops: Ops, group: Sequence[Tokens], idf: Array, ngram_size: int) -> Vectors:
-    """(1 + log(count)) * idf for each bucket of each document, scaled to length one."""
-    xp: Any = ops.xp
-    buckets, docs, counts = count_ngrams(group, ngram_size=ngram_size, n_buckets=len(idf))
-    values = xp.log(xp.asarray(counts, dtype="float32"))
-    values += 1
-    values *= idf.take(xp.asarray(buckets))
-    if len(group) == 1:
-        values /= xp.sqrt(values @ values)
-        return Vectors(1, numpy.append(buckets, len(idf)), numpy.arange(len(buckets)), values)
-    owners = xp.asarray(docs)
-    squares = xp.bincount(owners, weights=values * values, minlength=len(group))
-    values /= xp.sqrt(squares).astype("float32").take(owners)
-    is_first = numpy.ones(len(buckets), dtype=bool)
-    numpy.not_equal(buckets[1:], buckets[:-1], out=is_first[1:])
-    cells = is_first.cumsum()
-    cells -= 1
-    cells *= len(group)
-    cells += docs
-    return Vectors(len(group), numpy.append(buckets.compress(is_first), len(idf)), cells, values)
+    def allocate(self, node: Model) -> None:
+        if not node.has_param("idf"):
+            node.set_param("idf", node.ops.alloc1f(self.length) + 1)
 
+    def read(self, group: Documents) -> Iterator[Words]:
+        return read_pieces(group, read_lower, self.ngram_size)
 
-def gather_idf(docs: Sequence[Tokens], *, ngram_size: int, n_buckets: int) -> NDArray:
-    """Each bucket's weight: smoothed inverse document frequency, in one pass over `docs`."""
-    frequencies = numpy.zeros(n_buckets, dtype=numpy.intp)
-    for group in split_into_groups(docs):
-        found = count_ngrams(group, ngram_size=ngram_size, n_buckets=n_buckets)
-        numpy.add.at(frequencies, found.buckets, 1)
-    df = frequencies.astype("float32")
-    idf = numpy.log((1 + len(docs)) / (1 + df)) + 1
-    # An n-gram of one document can only memorise it, and unseen ones would fill the norm of
-    # new documents and flatten their scores. They keep a little weight, for further training.
-    return idf * (df + 0.25) / (df + 1.25)
+    def find(self, node: Model, words: Words) -> list[list[Hits]]:
+        found = word_ngrams(words, self.ngram_size)
+        return [[Hits(n, to_buckets(hashes, self.length), starts) for n, hashes, starts in found]]
+
+    def weigh(self, node: Model, kind: int, counts: Counts, n_docs: int) -> Floats:
+        values = damp(counts.counts)
+        values *= numpy.take(node.get_param("idf"), counts.numbers)
+        return scale_to_unit(values, counts.docs, n_docs)
+
+    def blocks(self, rows: Ints) -> Ints:
+        return numpy.minimum(rows * N_BLOCKS // self.length, N_BLOCKS - 1)
+
+    def fit(
+        self, node: Model, documents: Documents, n_labels: int, get_targets: GetTargets
+    ) -> None:
+        """Each bucket's weight is its smoothed inverse document frequency."""
+        frequencies = numpy.zeros(self.length, dtype=numpy.intp)
+        for _, group in split_into_groups(documents):
+            (counts,), _ = self.count(node, group)
+            numpy.add.at(frequencies, counts.numbers, 1)
+        df = frequencies.astype("float32")
+        idf = numpy.log((1 + len(documents)) / (1 + df)) + 1
+        # An n-gram of one document can only memorise it, and unseen ones would fill the norm of
+        # new documents and flatten their scores. They keep a little weight, for further training.
+        node.set_param("idf", idf * (df + 0.25) / (df + 1.25))

@@ -1,0 +1,67 @@
+"""The linear model beside an encoder, each trained on its own loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+from spacy.tokens import Doc
+from thinc.api import Model, concatenate
+from thinc.types import Floats2d
+
+from .classifier import classifier
+from .linear.logits import USUAL_RATE, weighted_logits
+from .probabilities import activate
+
+
+def beside_linear(
+    encoded: Model[list[Doc], Floats2d],
+    *,
+    exclusive: bool,
+    ngram_size: int = 2,
+    length: int | str = "auto",
+    rank: int | str = "auto",
+    nO: int | None = None,
+    usual_rate: float = USUAL_RATE,
+    share: float = 0.5,
+) -> Model[list[Doc], Floats2d]:
+    """A classifier on the mean of the linear model's logits and those of `encoded`, which ends
+    in a `Linear` layer and has the weight `share`. Trained on the loss of the mean, the linear
+    model would fit the data within an epoch, and leave the encoder no gradient.
+
+    usual_rate: the optimizer's `learn_rate` at which the linear model takes its normal steps.
+    """
+    linear = weighted_logits(
+        exclusive=exclusive,
+        ngram_size=ngram_size,
+        length=length,
+        rank=rank,
+        nO=nO,
+        usual_rate=usual_rate,
+    )
+    both: Model = concatenate(linear, encoded)
+    both.init = _init_parts
+    attrs = {"exclusive": exclusive, "share": share, "rowwise": True}
+    return classifier(both, Model("own_losses", forward, attrs=attrs))
+
+
+def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callable]:
+    xp: Any = model.ops.xp
+    exclusive, share = model.attrs["exclusive"], model.attrs["share"]
+    nO = X.shape[1] // 2
+    A, B = X[:, :nO], X[:, nO:]
+    Y = activate(xp, (1 - share) * A + share * B, exclusive=exclusive)
+
+    def backprop(dY: Floats2d) -> Floats2d:
+        if not is_train:
+            return xp.concatenate([(1 - share) * dY, share * dY], axis=1)
+        # spaCy hands back scores minus truths, and zero for a label that isn't known.
+        truths, is_known = Y - dY, dY != 0
+        parts = [(activate(xp, Z, exclusive=exclusive) - truths) * is_known for Z in (A, B)]
+        return xp.concatenate(parts, axis=1)
+
+    return Y, backprop
+
+
+def _init_parts(model: Model, X: Any = None, Y: Any = None) -> None:
+    """Each part has an output for every label, which `concatenate` doesn't know."""
+    for part in model.layers:
+        part.initialize(X=X, Y=Y)

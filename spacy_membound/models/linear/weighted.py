@@ -1,0 +1,137 @@
+"""The features of version 2: words, phrases and spelling, each weighed by itself."""
+
+from collections.abc import Iterator
+
+import numpy
+from thinc.api import Model
+
+from ...engine.costs import WeightTable
+from ...tokens.documents import Documents
+from ...tokens.ranges import spread
+from ...units import MiB
+from .features import N_BLOCKS, Features, damp, scale_to_unit
+from .index import CELL, RowIndex
+from .ngrams import Counts, Hits, character_ngrams, hash_ngrams, to_buckets, word_ngrams
+from .products import Entries, Floats
+from .words import NORMAL_ATTRS, Ints, Words, read_normal, read_pieces
+
+WORDS, PHRASES = 0, 1
+# The length of each kind's vector. Scaled together, a long text's many phrases would drown its
+# words.
+_LENGTHS = {WORDS: 0.78, PHRASES: 0.625}
+_SPELLING = 1.2
+# Spelling fades out up to this many words: a longer text has enough words that are known.
+_SHORT_TEXT = 160
+# Rare words that are spelt at once.
+_SPELT_WORDS = 2048
+
+
+class Weighted(Features):
+    """Row 0 is the constant's. The node has the parameters:
+
+    index: the cells of a `RowIndex`. Words have the first quarter of the buckets, character
+        n-grams the second, and phrases the rest.
+    weights (length + 1,): what each row's value is multiplied by, less 1. An n-gram that the
+        corpus had once, or never, has about 0.
+    boost (nO,): with overlapping labels, how much more than 1 a label's positives count.
+    """
+
+    attrs = NORMAL_ATTRS
+    params = ("index", "weights", "boost")
+
+    @property
+    def constant_row(self) -> int:
+        return 0
+
+    @property
+    def n_buckets(self) -> int:
+        return min(max(16 * self.length, 1 << 20), 1 << 23)
+
+    def tables(self, n_labels: int, remedy: str) -> list[WeightTable]:
+        size = 2 * self.n_buckets // CELL + self.length + 1 + n_labels
+        return [WeightTable("n-gram index", size, size, True, 0, remedy, on_host=True)]
+
+    def workspace(self) -> int:
+        return 3 * MiB + 2 * self.n_buckets
+
+    def allocate(self, node: Model) -> None:
+        if not node.has_param("index"):
+            node.set_param("index", node.ops.alloc((self.n_buckets // CELL, 2), dtype="int32"))
+            node.set_param("weights", node.ops.alloc1f(self.length + 1))
+        if not node.has_param("boost") or len(node.get_param("boost")) != node.get_dim("nO"):
+            node.set_param("boost", node.ops.alloc1f(node.get_dim("nO")))
+
+    def index(self, node: Model) -> RowIndex:
+        return RowIndex(node.get_param("index"), self.length)
+
+    def read(self, group: Documents) -> Iterator[Words]:
+        return read_pieces(group, read_normal, self.ngram_size)
+
+    def find_buckets(self, words: Words) -> list[list[Hits]]:
+        kinds: list[list[Hits]] = [[], []]
+        half = self.n_buckets // 2
+        for size, hashes, starts in word_ngrams(words, self.ngram_size):
+            if size == 1:
+                kinds[WORDS].append(Hits(size, to_buckets(hashes, half // 2), starts))
+            else:
+                kinds[PHRASES].append(Hits(size, to_buckets(hashes, half) + half, starts))
+        return kinds
+
+    def spell_buckets(self, texts: list[str]) -> tuple[Ints, Ints]:
+        """The buckets of the texts' character n-grams, and how many each text has."""
+        hashes, sizes = character_ngrams(texts)
+        return to_buckets(hashes, self.n_buckets // 4) + self.n_buckets // 4, sizes
+
+    def find(self, node: Model, words: Words) -> list[list[Hits]]:
+        rows = self.index(node).rows
+        return [
+            [Hits(size, rows(buckets), starts) for size, buckets, starts in kind]
+            for kind in self.find_buckets(words)
+        ]
+
+    def weigh(self, node: Model, kind: int, counts: Counts, n_docs: int) -> Floats:
+        values: Floats = numpy.take(node.get_param("weights"), counts.numbers)
+        values += 1
+        # Those without a row are rare, so each occurrence is taken for a different one.
+        n_rowless = counts.numbers.searchsorted(1)
+        values[:n_rowless] = numpy.sqrt(counts.counts[:n_rowless])
+        if kind == WORDS:
+            values[n_rowless:] *= damp(counts.counts[n_rowless:])
+        return scale_to_unit(values, counts.docs, n_docs, _LENGTHS[kind])
+
+    def blocks(self, rows: Ints) -> Ints:
+        return rows % N_BLOCKS
+
+    def spell(self, node: Model, words: Words) -> Iterator[Entries]:
+        """The character n-grams of rare words. A common word has learnt a weight of its own."""
+        index = self.index(node)
+        scales = spelling_scales(words)
+        if not scales.any():
+            return
+        is_spelt = ~index.is_common(to_buckets(next(hash_ngrams(words.hashes, 1)), self.n_buckets // 4))
+        is_spelt &= (scales > 0).take(words.docs)
+        for places, texts, which in spell_words(words, is_spelt):
+            buckets, sizes = self.spell_buckets(texts)
+            counts = sizes.take(which)
+            rows = index.rows(buckets).take(spread((sizes.cumsum() - sizes).take(which), counts))
+            values = scales.take(words.docs.take(places)) / numpy.sqrt(counts.clip(1))
+            values = values.astype(numpy.float32).repeat(counts)
+            values[rows == 0] = 0
+            yield Entries(rows, places.repeat(counts), values)
+
+
+def spell_words(words: Words, is_spelt: Ints) -> Iterator[tuple[Ints, list[str], Ints]]:
+    """Some of those words at a time: their places, their distinct texts, and which each has."""
+    assert words.spell is not None
+    places = numpy.flatnonzero(is_spelt)
+    for start in range(0, len(places), _SPELT_WORDS):
+        some = places[start : start + _SPELT_WORDS]
+        yield some, *words.spell(some)
+
+
+def spelling_scales(words: Words) -> Floats:
+    """For each document, the length of the vector of one word's character n-grams."""
+    if words.spell is None or not len(words.docs):
+        return numpy.zeros(1, numpy.float32)
+    lengths = numpy.diff(words.docs.searchsorted(numpy.arange(words.docs[-1] + 2, dtype="int32")))
+    return _SPELLING * (1 - lengths / _SHORT_TEXT).clip(0) / numpy.sqrt(lengths.clip(1))
