@@ -11,6 +11,8 @@ class TrimmedModel(Model):
     """A model whose nodes with the attribute "grows" save "W" up to its last trained row.
     Such a node reads the missing rows as zeros, and restores them when it is next trained."""
 
+    __slots__ = ()
+
     def to_dict(self) -> dict[str, Any]:
         message = super().to_dict()
         for node, params in zip(self.walk(), message["params"]):
