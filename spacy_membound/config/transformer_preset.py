@@ -46,7 +46,7 @@ def transformer_config(*, lang: str, multilabel: bool, model: str | None, frozen
     training = config["training"]
     if frozen:
         training.update(frozen_components=["transformer"], annotating_components=["transformer"])
-        head.update(scale=10.0)
+        head.update(scale=20.0)
     else:
         # A pretrained model needs few epochs and short steps, and each step costs much.
         training.update(max_epochs=4, patience=500)

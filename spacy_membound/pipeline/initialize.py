@@ -60,14 +60,23 @@ def initialize(
         if on_disk:
             attach_vectors(nlp, vectors)
         if get_examples is None:
-            return _prepare_blind(runtime), ()
-        return _prepare(runtime, get_examples, listed=listed, resuming=resuming)
+            prepared: tuple[GetExamples, Sequence[str]] = _prepare_blind(runtime), ()
+        else:
+            prepared = _prepare(runtime, get_examples, listed=listed, resuming=resuming)
+        _load_frozen_transformers(runtime, config["training"]["frozen_components"])
+        return prepared
 
     if sys.argv[1:2] == ["train"]:
         guard.report_at_exit()
-    block["vectors"] = None if on_disk else setting
+    changes_tokens = any(
+        block.get(key) for key in ("before_init", "lookups", "tokenizer", "vocab_data")
+    )
     try:
         with guard.watch("initialize"):
+            # A transformer loads its weights without asking for examples, so the plan goes first.
+            if runtime.route.transformers and not changes_tokens:
+                prepare()
+            block["vectors"] = None if on_disk else setting
             optimizer = Language.initialize(nlp, lambda: prepare()[0](), sgd=sgd)
             _, labels = prepare()
     finally:
@@ -81,6 +90,15 @@ def initialize(
             check_learnt(runtime, labels, sourced=next(sourced, None))
     release()
     return optimizer
+
+
+def _load_frozen_transformers(runtime: Runtime, frozen: Sequence[str]) -> None:
+    """spaCy doesn't initialise a frozen component, but this one's weights are pretrained."""
+    with _all_enabled(runtime.nlp):
+        route = runtime.route
+        for name in route.transformers:
+            if name in frozen and route.pipes[name].model.attrs.get("has_transformer") is False:
+                route.pipes[name].initialize(list, nlp=runtime.nlp)
 
 
 def _prepare_blind(runtime: Runtime) -> GetExamples:
