@@ -47,6 +47,11 @@ compound = 1.005
 @optimizers = "Adam.v1"
 learn_rate = 0.001
 use_averages = false
+
+[training.score_weights]
+cats_headline = 1.0
+cats_score = null
+{second_score} = 0.0
 """
 
 _ENCODER = """
@@ -70,7 +75,7 @@ maxout_pieces = 2
 
 PRESETS = {
     "linear": {
-        "architecture": "spacy-membound.TextCatLinear.v1",
+        "architecture": "spacy-membound.TextCatLinear.v2",
         "encoder": "",
         "dropout": 0.0,
         "max_epochs": 10,
@@ -79,7 +84,7 @@ PRESETS = {
         "largest_batch": 1024.0,
     },
     "cnn": {
-        "architecture": "spacy-membound.TextCatLinearCNN.v1",
+        "architecture": "spacy-membound.TextCatLinearCNN.v2",
         "encoder": _ENCODER,
         "dropout": 0.1,
         "max_epochs": 10,
@@ -97,6 +102,7 @@ def preset_config(name: str, *, lang: str, multilabel: bool) -> str:
     component = "textcat_multilabel" if multilabel else "textcat"
     settings = dict(PRESETS[name])
     settings["encoder"] = str(settings["encoder"]).format(component=component)
+    settings["second_score"] = "cats_macro_f" if multilabel else "cats_accuracy"
     return _SHARED.format(
         lang=json.dumps(lang), component=component, exclusive=json.dumps(not multilabel), **settings
     )

@@ -38,7 +38,6 @@ def beside_linear(
         usual_rate=usual_rate,
     )
     both: Model = concatenate(linear, encoded)
-    both.init = _init_parts
     attrs = {"exclusive": exclusive, "share": share, "rowwise": True}
     return classifier(both, Model("own_losses", forward, attrs=attrs))
 
@@ -59,9 +58,3 @@ def forward(model: Model, X: Floats2d, is_train: bool) -> tuple[Floats2d, Callab
         return xp.concatenate(parts, axis=1)
 
     return Y, backprop
-
-
-def _init_parts(model: Model, X: Any = None, Y: Any = None) -> None:
-    """Each part has an output for every label, which `concatenate` doesn't know."""
-    for part in model.layers:
-        part.initialize(X=X, Y=Y)

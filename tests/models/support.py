@@ -1,3 +1,5 @@
+import re
+
 import numpy
 from spacy.lang.en import English
 from spacy.tokens import Doc
@@ -16,10 +18,11 @@ def random_docs(lengths, *, n_words=40, seed=0):
     return [Doc(VOCAB, words=[forms[i] for i in rng.integers(len(forms), size=n)]) for n in lengths]
 
 
-def stock_pipeline(preset, *, multilabel=False, **settings):
+def stock_pipeline(preset, *, multilabel=False, version=2, **settings):
     """A preset's pipeline without `bound_memory`, with a small table."""
     fix_random_seed(0)
-    config = load_config_from_str(preset_config(preset, lang="en", multilabel=multilabel))
+    text = preset_config(preset, lang="en", multilabel=multilabel)
+    config = load_config_from_str(re.sub(r"(TextCatLinear\w*)\.v2", rf"\1.v{version}", text))
     config["components"][config["nlp"]["pipeline"][0]]["model"].update({"length": 4096, **settings})
     return load_model_from_config(config, auto_fill=True)
 
@@ -41,5 +44,5 @@ def randomise(model, seed=0):
     for node in model.walk():
         for name in node.param_names:
             weights = node.get_param(name)
-            if not weights.any():
+            if name not in ("index", "boost") and not weights.any():
                 weights += rng.normal(0, 0.05, weights.shape).astype("float32")

@@ -6,14 +6,14 @@ import spacy
 from numpy.testing import assert_allclose
 from thinc.api import Adam, fix_random_seed
 
-from spacy_membound.engine.routing import route
+from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
 from spacy_membound.errors import ConfigError
-from spacy_membound.models.linear import layer as tfidf_layer
-from spacy_membound.models.linear.architectures import build_linear
+from spacy_membound.models.linear import layer, products
+from spacy_membound.models.linear.architectures import build_linear, build_linear_v2
 from spacy_membound.optim.adam import finish_update
 from spacy_membound.optim.gradients import Gradients
-from spacy_membound.tokens.document import DocTokens
+from spacy_membound.tokens.docs import DocDocuments
 from tests.helpers import make_records
 
 from .support import make_examples, random_docs, randomise, stock_pipeline
@@ -21,12 +21,14 @@ from .support import make_examples, random_docs, randomise, stock_pipeline
 LENGTHS = [17, 0, 300, 1, 45]
 each_form = pytest.mark.parametrize("rank", [0, 8])
 each_kind = pytest.mark.parametrize("exclusive", [True, False])
+each_build = pytest.mark.parametrize("build", [build_linear, build_linear_v2])
+each_version = pytest.mark.parametrize("version", [1, 2])
 each_preset = pytest.mark.parametrize("preset", ["linear", "cnn"])
 
 
-def trained_looking(exclusive, rank):
+def trained_looking(build, exclusive, rank):
     fix_random_seed(0)
-    model = build_linear(exclusive, length=256, rank=rank, nO=3).initialize()
+    model = build(exclusive, length=256, rank=rank, nO=3).initialize()
     randomise(model)
     return model, model.layers[0]
 
@@ -45,10 +47,11 @@ def backprop(model, docs, truths):
     callback(scores - truths)
 
 
+@each_build
 @each_form
 @each_kind
-def test_gradient_is_that_of_cross_entropy(exclusive, rank):
-    model, table = trained_looking(exclusive, rank)
+def test_gradient_is_that_of_cross_entropy(build, exclusive, rank):
+    model, table = trained_looking(build, exclusive, rank)
     docs, truths = random_docs(LENGTHS), numpy.eye(3, dtype="float32")[[0, 1, 2, 0, 1]]
 
     def loss():
@@ -69,15 +72,16 @@ def test_gradient_is_that_of_cross_entropy(exclusive, rank):
 
 
 @each_form
-@pytest.mark.parametrize("limit", ["_KEEP_BYTES", "_PIECE_FLOATS"])
-def test_results_dont_depend_on_batching_or_working_memory(rank, limit, monkeypatch):
-    model, _ = trained_looking(False, rank)
+@pytest.mark.parametrize("limit", [(layer, "_KEEP_BYTES"), (products, "_PIECE_FLOATS")])
+@each_build
+def test_results_dont_depend_on_batching_or_working_memory(build, rank, limit, monkeypatch):
+    model, _ = trained_looking(build, False, rank)
     docs = random_docs(LENGTHS * 15)
     truths = numpy.eye(3, dtype="float32")[numpy.arange(len(docs)) % 3]
     for doc, truth in zip(docs, truths):
         backprop(model, [doc], truth[None])
     expected, alone = pop_gradients(model), [model.predict([doc])[0] for doc in docs]
-    monkeypatch.setattr(tfidf_layer, limit, 50)
+    monkeypatch.setattr(*limit, 50)
     backprop(model, docs, truths)
     assert_allclose(model.predict(docs), alone, atol=1e-5)
     for actual, wanted in zip(pop_gradients(model), expected, strict=True):
@@ -86,9 +90,10 @@ def test_results_dont_depend_on_batching_or_working_memory(rank, limit, monkeypa
 
 @each_preset
 @each_form
-def test_engine_matches_the_thinc_model(preset, rank):
-    nlp = stock_pipeline(preset, rank=rank)
-    engine = route(nlp, "textcat").engine
+@each_version
+def test_engine_matches_the_thinc_model(preset, rank, version):
+    nlp = stock_pipeline(preset, version=version, rank=rank)
+    engine = compile_classifier(nlp, "textcat").engine
     planned = sum(table.n_weights for table in engine.tables(3, 0))
     nlp.initialize(lambda: make_examples(nlp, make_records(6)))
     model = nlp.get_pipe("textcat").model
@@ -96,7 +101,7 @@ def test_engine_matches_the_thinc_model(preset, rank):
     params = [node.get_param(name) for node in model.walk() for name in node.param_names]
     assert planned == sum(weights.size for weights in params)
     docs, truths = random_docs(LENGTHS), numpy.eye(3, dtype="float32")[[0, 1, 2, 0, 1]]
-    tokens, settings = list(map(DocTokens, docs)), Settings(tile_size=64)
+    tokens, settings = DocDocuments(docs), Settings(tile_size=64)
     assert_allclose(engine.predict(tokens, settings), model.predict(docs), atol=1e-4)
     backprop(model, docs, truths)
     expected, gradients = pop_gradients(model), Gradients()
@@ -151,7 +156,7 @@ def test_stock_spacy_trains_saves_and_loads_it(preset, exclusive, tmp_path):
 def test_cnn_starts_from_the_linear_models_scores():
     scores = []
     for preset in ("linear", "cnn"):
-        nlp = stock_pipeline(preset)
+        nlp = stock_pipeline(preset, version=1)
         examples = make_examples(nlp, make_records(6))
         nlp.initialize(examples.copy)
         model = nlp.get_pipe("textcat").model
@@ -165,7 +170,7 @@ def test_cnn_starts_from_the_linear_models_scores():
 def test_initialize_keeps_the_corpus_idf_and_saving_does_too(rank):
     model = build_linear(True, length=256, rank=rank, nO=3)
     table, docs = model.layers[0], random_docs(LENGTHS)
-    table.attrs["fit_corpus"](table, list(map(DocTokens, docs)), 3)
+    table.attrs["fit_corpus"](table, DocDocuments(docs), 3, None)
     randomise(model.initialize())
     assert table.get_param("idf").std() > 0
     loaded = build_linear(True, length=256, rank=rank).from_bytes(model.to_bytes())

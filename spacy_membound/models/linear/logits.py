@@ -59,7 +59,12 @@ def _node(name: str, layer: LinearLayer, nO: int | None, **attrs: Any) -> Model:
         init=init,
         dims={"nO": nO},
         params=dict.fromkeys(names),
-        attrs={"array_layer": layer, "sparse_step": step_rows, "device": get_current_ops(), **attrs},
+        attrs={
+            "array_layer": layer,
+            "sparse_step": step_rows,
+            "device": get_current_ops(),
+            **attrs,
+        },
         # Like spaCy's bag of words, it stays on the host, where its n-grams are counted.
         ops=NumpyOps(),
     )

@@ -108,7 +108,9 @@ class Weighted(Features):
         scales = spelling_scales(words)
         if not scales.any():
             return
-        is_spelt = ~index.is_common(to_buckets(next(hash_ngrams(words.hashes, 1)), self.n_buckets // 4))
+        is_spelt = ~index.is_common(
+            to_buckets(next(hash_ngrams(words.hashes, 1)), self.n_buckets // 4)
+        )
         is_spelt &= (scales > 0).take(words.docs)
         for places, texts, which in spell_words(words, is_spelt):
             buckets, sizes = self.spell_buckets(texts)

@@ -46,7 +46,7 @@ Reader = Callable[[Documents, Ints | None, Ints | None], Words]
 def read_lower(documents: Documents, starts: Ints | None, stops: Ints | None) -> Words:
     """Each token in lower case."""
     batch = documents.read(LOWER_ATTRS, None, starts, stops)
-    return Words(batch.array(LOWER), _owners(batch), numpy.arange(len(batch)))
+    return Words(batch.array(LOWER), _owners(batch), numpy.arange(batch.lengths.sum()))
 
 
 def read_normal(documents: Documents, starts: Ints | None, stops: Ints | None) -> Words:
@@ -62,7 +62,7 @@ def read_normal(documents: Documents, starts: Ints | None, stops: Ints | None) -
                 parts = _PARTS.findall(unicodedata.normalize("NFKC", text).lower())
                 firsts[word], sizes[word] = n_known + len(added), len(parts)
                 added += parts
-    ids, docs, tokens = batch.ids, _owners(batch), numpy.arange(len(batch))
+    ids, docs, tokens = batch.ids, _owners(batch), numpy.arange(batch.lengths.sum())
     if added or not sizes.all():
         hashes = numpy.concatenate([hashes, numpy.fromiter(map(string_id, added), numpy.uint64)])
         counts = sizes.take(ids)
@@ -96,7 +96,9 @@ def read_pieces(group: Documents, read: Reader, ngram_size: int) -> Iterator[Wor
         yield Words(hashes, docs, tokens, None, len(hashes) - len(words.hashes), stop)
 
 
-def split_into_groups(documents: Documents, max_docs: int = 1024) -> Iterator[tuple[int, Documents]]:
+def split_into_groups(
+    documents: Documents, max_docs: int = 1024
+) -> Iterator[tuple[int, Documents]]:
     """Consecutive documents that are read together, with the index of the first."""
     return documents.groups(PIECE, max_docs)
 
