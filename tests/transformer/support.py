@@ -1,10 +1,10 @@
 import string
 
 import torch
-from spacy.util import load_config
+from spacy.util import load_config, set_dot_to_object
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, small_config
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 STOCK = ROOT / "configs" / "transformer-stock.cfg"
@@ -46,17 +46,9 @@ def transformer_config(name, bounded=True, max_memory="4GiB", **dotted):
     config["training"].update(max_epochs=2, eval_frequency=10)
     config["training"]["optimizer"]["learn_rate"] = 0.005
     if bounded:
-        config["nlp"]["after_creation"] = {
-            "@callbacks": "spacy-membound.bound_memory.v1",
-            "max_memory": max_memory,
-        }
-        for split in ("train", "dev"):
-            path = config["corpora"][split]["path"]
-            config["corpora"][split] = {"@readers": "spacy-membound.Corpus.v1", "path": path}
+        ours = small_config(max_memory=max_memory)
+        dotted = {"nlp.after_creation": ours["nlp"]["after_creation"], **dotted}
+        config["corpora"] = ours["corpora"]
     for key, value in dotted.items():
-        *parents, last = key.split(".")
-        section = config
-        for parent in parents:
-            section = section[parent]
-        section[last] = value
+        set_dot_to_object(config, key, value)
     return config
