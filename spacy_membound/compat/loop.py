@@ -1,12 +1,19 @@
 """What spaCy's own training loop asks of an example."""
 
 import sys
+from typing import Any
 
 
-def asked_by_stock_loop() -> bool:
-    """Whether the caller was called from spaCy's training loop.
+def unless_stock_loop(name: str) -> property:
+    """A property that gives the attribute `name`, but to spaCy's training loop the example itself.
 
     The loop sorts each batch by `len(eg.predicted)` and has no other use for the `Doc`.
     Should a later spaCy move that code, it gets a real `Doc`: slower, but right.
     """
-    return sys._getframe(2).f_globals.get("__name__") == "spacy.training.loop"
+
+    def get(example: Any) -> Any:
+        if sys._getframe(1).f_globals.get("__name__") == "spacy.training.loop":
+            return example
+        return getattr(example, name)
+
+    return property(get)

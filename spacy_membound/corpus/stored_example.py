@@ -7,7 +7,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.vocab import Vocab
 
-from ..compat.loop import asked_by_stock_loop
+from ..compat.loop import unless_stock_loop
 
 if TYPE_CHECKING:
     from .view import View
@@ -16,14 +16,16 @@ if TYPE_CHECKING:
 class StoredExample(Example):
     """Read-only: each access builds fresh `Doc`s. `copy()` gives an ordinary `Example`."""
 
-    __slots__ = ("index", "view")
+    __slots__ = ("index", "length", "view")
 
     def __init__(self, view: "View", index: int) -> None:
         self.view = view
         self.index = index
+        # spaCy's loop asks three times an epoch.
+        self.length = view.length(index)
 
     def __len__(self) -> int:
-        return self.view.length(self.index)
+        return self.length
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredExample, (self.view, self.index)
@@ -58,9 +60,7 @@ class StoredExample(Example):
 
     reference = y  # type: ignore[assignment]
 
-    @property  # type: ignore[misc]
-    def predicted(self) -> Any:
-        return self if asked_by_stock_loop() else self.x
+    predicted = unless_stock_loop("x")  # type: ignore[assignment]
 
     def copy(self, vocab: Vocab | None = None) -> Example:
         predicted = self.view.documents.to_doc(

@@ -46,7 +46,7 @@ class View(Sequence[StoredExample]):
         self.documents: Documents = self._windows or policy.split(chosen)
         self._piece_lengths = policy.piece_lengths(store.lengths[self.docs])
         self._indices = range(len(self.documents))
-        # An example's number of tokens. Training loops ask several times for each.
+        # An example's number of tokens.
         self.length: Callable[[int], int] = (
             self._window_length if self._windows else self._piece_lengths.item
         )
