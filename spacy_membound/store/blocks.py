@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from ..tokens.arrays import ArrayTokens
 from ..tokens.batch import Numbers, TokenBatch
-from ..tokens.document import Tokens
 from ..tokens.ranges import Ints, spread
 from ..tokens.words import WIDTH, Rows, WordIndex, unpack, word_keys, word_lengths
 
@@ -196,7 +195,3 @@ def decode(
 
 def _rare_start(sizes: Ints) -> Ints:
     return 2 * sizes + (sizes + 7) // 8
-
-
-def read_together(docs: Sequence[Tokens], attrs: Sequence[int]) -> Rows:
-    return numpy.concatenate([doc.read(attrs, 0, len(doc)) for doc in docs])
