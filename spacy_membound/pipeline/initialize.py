@@ -23,7 +23,6 @@ from ..memory.release import release
 from ..planning.docbins import survey_docbins
 from ..scoring.calibration import Calibration
 from ..store.stats import CorpusStats
-from ..tokens.document import OneOf
 from .corpora import check_views, classifiers, is_exclusive, open_corpus, open_view
 from .labels import check_learnt, used_labels
 from .loading import attach_vectors
@@ -219,11 +218,5 @@ def _fit(model: Model, hook: str, corpus: View | GetExamples, labels: tuple[str,
             return ExampleBatch.stored(source, range(start, stop)).targets(labels)[0]
         return source[start:stop].targets(labels)[0]
 
-    documents = source.documents
     for node in nodes:
-        if not hasattr(node.attrs["array_layer"], "attribute"):  # Going.
-            node.attrs[hook](
-                node, [OneOf(documents, i) for i in range(len(documents))], len(labels)
-            )
-            continue
-        node.attrs[hook](node, documents, len(labels), get_targets)
+        node.attrs[hook](node, source.documents, len(labels), get_targets)
