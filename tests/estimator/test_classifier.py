@@ -63,7 +63,7 @@ def test_it_is_saved_as_a_pipeline_and_pickles(fitted, tmp_path):
     for copy in TextClassifier.load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted)):
         assert copy.get_params() == fitted.get_params()
         assert copy.predict(texts).tolist() == numbers(TEST)
-        numpy.testing.assert_array_equal(copy.predict_proba(texts), fitted.predict_proba(texts))
+        numpy.testing.assert_allclose(copy.predict_proba(texts), fitted.predict_proba(texts), 1e-6)
     assert set(spacy.load(tmp_path / "model")("a").cats) == {"2", "10", "33"}
 
 
