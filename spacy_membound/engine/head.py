@@ -15,7 +15,6 @@ from .branch import Branch, Pooled
 from .costs import WeightTable
 from .dropout import Noise
 from .layers import ACTIVATIONS, WEIGHTED, Backprop
-from .legacy import for_layer
 
 
 class ArrayLayer(Protocol):
@@ -76,9 +75,7 @@ class Head:
         return self.branch.forward(), self.branch.backward
 
     def _leaf(self, step: Step, X: None) -> tuple[Array, Backprop]:
-        Y, backprop = step.layer.forward(
-            step.node, for_layer(step.layer, self.documents), self.noise is not None
-        )
+        Y, backprop = step.layer.forward(step.node, self.documents, self.noise is not None)
         ops = self.ops
         if step.node.ops.xp is ops.xp:
             return Y, backprop

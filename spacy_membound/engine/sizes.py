@@ -34,7 +34,7 @@ def count_costs(graph: ClassifierGraph, n_labels: int, vector_width: int) -> Cos
     width = 0 if graph.branch is None else graph.branch.encoder.width
     # A dozen arrays of scores, or of pooled vectors, for each document of a group.
     fixed = 48 * group_docs(n_labels) * (n_labels + 2 * width) + 4 * PRODUCT_VALUES
-    leaves = [step.layer for step in graph.root.walk() if hasattr(step.layer, "workspace")]
+    leaves = [step.layer for step in graph.root.walk() if step.kind == "leaf"]
     on_host = sum(leaf.workspace(n_labels) for leaf in leaves)
     fixed += on_host
     if graph.branch is None:

@@ -7,7 +7,7 @@ import numpy
 from thinc.api import NumpyOps, Ops
 
 FUNCTIONS = """abs add arange ascontiguousarray clip concatenate copyto dot empty equal exp
-    flatnonzero full greater greater_equal matmul maximum multiply ones sign sqrt square stack
+    flatnonzero full greater greater_equal matmul max maximum multiply ones sign sqrt square stack
     subtract where zeros""".split()  # noqa: SIM905
 METHODS = "any argmax astype copy fill max ravel reshape sum take transpose view".split()  # noqa: SIM905
 BINARY = "add sub mul truediv pow matmul and or".split()  # noqa: SIM905
@@ -110,11 +110,14 @@ class DeviceOps(Ops):
 
 
 def move_to_device(nlp):
-    """As `require_gpu` would have built it: what is under `with_cpu` stays on the host."""
+    """As `require_gpu` would have built it: array layers and what is under `with_cpu` stay on the
+    host."""
     ops = DeviceOps()
 
     def move(node):
         assert isinstance(node.ops, NumpyOps)
+        if "array_layer" in node.attrs:
+            return
         node.ops = ops
         for name in node.param_names:
             node.set_param(name, XP.array(node.get_param(name)))

@@ -1,8 +1,9 @@
 import numpy
 import pytest
+import spacy
 from thinc.api import Adam, use_ops
 
-from spacy_membound.engine.routing import tiled_encoder
+from spacy_membound.engine.routing import compile_classifier, tiled_encoder
 from spacy_membound.engine.settings import Settings
 from spacy_membound.optim.adam import finish_update
 from spacy_membound.optim.gradients import Gradients
@@ -13,15 +14,56 @@ from .pipelines import (
     assert_close,
     assert_matches_stock,
     collect,
+    encoder_config,
     engine_gradients,
     engine_scores,
+    initialize,
     make,
     make_docs,
     make_examples,
     parameters,
     pop_gradients,
+    truths,
 )
 from .strict_arrays import XP, Calls, move_to_device
+
+PRESET_MODELS = [f"TextCat{name}.v{v}" for name in ("Linear", "LinearCNN") for v in (1, 2)]
+
+
+def make_preset(architecture, exclusive):
+    """Fitted to a few documents, with random weights."""
+    model = {"@architectures": f"spacy-membound.{architecture}", "exclusive_classes": exclusive}
+    model |= {"length": 1024} | ({"tok2vec": encoder_config()} if "CNN" in architecture else {})
+    nlp = spacy.blank("xx")
+    factory = "textcat" if exclusive else "textcat_multilabel"
+    textcat = nlp.add_pipe(factory, name="textcat", config={"model": model})
+    [linear] = (node for node in textcat.model.walk() if "array_layer" in node.attrs)
+    corpus = as_documents(make_docs(nlp, [30] * 9))
+    linear.attrs["fit_corpus"](linear, corpus, 3, lambda start, stop: truths(9)[start:stop])
+    initialize(nlp, randomise=False)
+    rng = numpy.random.default_rng(0)
+    for node, name in parameters(nlp):
+        if name == "W":
+            weights = rng.normal(0, 0.1, node.get_param(name).shape).astype("float32")
+            node.set_param(name, node.ops.asarray(weights))
+    return nlp
+
+
+def assert_same_results(host, device):
+    docs, options = make_docs(host, [50, 0, 3]), {"tile_size": 16, "dropout": 0.2}
+    for some in (docs, docs[1:2]):
+        expected = engine_scores(host, some, tile_size=16)
+        numpy.testing.assert_allclose(engine_scores(device, some), expected, atol=1e-5)
+    expected, _ = engine_gradients(host, docs, **options)
+    assert any(gradient.any() for gradient in expected)
+    assert_close(engine_gradients(device, docs, **options)[0], expected)
+
+    def shares(nlp):
+        engine = compile_classifier(nlp, "textcat").engine
+        parts = engine.attribute(as_documents(docs[:1]), 1, Settings(tile_size=16))
+        return [numpy.concatenate([weights for _, weights in parts])]
+
+    assert_close(shares(device), shares(host))
 
 
 def test_the_stand_in_refuses_to_mix_with_numpy():
@@ -29,6 +71,8 @@ def test_the_stand_in_refuses_to_mix_with_numpy():
     for mix in (lambda: device + host, lambda: host * device, lambda: numpy.asarray(device)):
         with pytest.raises(TypeError):
             mix()
+    with pytest.raises(AssertionError, match="crash"):
+        XP.matmul(XP.ones((3, 3)), device, out=XP.ones(3))
 
 
 @pytest.mark.parametrize("window", [1, 2])
@@ -59,6 +103,13 @@ def test_no_tile_makes_a_round_trip_to_the_host(head):
 
     # The scores, the loss, and the gradient of the bag of words' scores.
     assert transfers(10) == transfers(200) <= 3
+
+
+@pytest.mark.parametrize("exclusive", [True, False])
+@pytest.mark.parametrize("architecture", PRESET_MODELS)
+def test_the_presets_give_the_hosts_results_on_device_arrays(architecture, exclusive):
+    host, device = (make_preset(architecture, exclusive) for _ in range(2))
+    assert_same_results(host, move_to_device(device))
 
 
 def test_a_batch_that_fits_one_tile_takes_the_device_calls_of_one_document():
@@ -92,6 +143,17 @@ def test_gpu_matches_stock(head, tile_size):
     with use_ops("cupy"):
         nlp = make(head, vectors="default", listener=not head.startswith("bow"))
         assert_matches_stock(nlp, make_docs(nlp, [300, 1, 17]), tile_size=tile_size)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("architecture", PRESET_MODELS)
+def test_gpu_presets_give_the_hosts_results(architecture):
+    host = make_preset(architecture, True)
+    with use_ops("cupy"):
+        device = make_preset(architecture, True)
+        for (node, name), (source, _) in zip(parameters(device), parameters(host)):
+            node.set_param(name, node.ops.asarray(source.get_param(name)))
+    assert_same_results(host, device)
 
 
 @pytest.mark.gpu
