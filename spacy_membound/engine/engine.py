@@ -20,8 +20,8 @@ from .recognise import ClassifierGraph
 from .settings import Settings
 from .sizes import count_costs, count_tables, group_docs
 
-# Without an encoder, a group has at most the tokens of this many tiles.
-_GROUP_TILES = 64
+# The most tokens in a group of several documents, where no encoder decides it.
+_GROUP_TOKENS = 65_536
 
 
 class Engine:
@@ -142,11 +142,12 @@ class Engine:
     ) -> Iterator[tuple[int, Head]]:
         """Each group of documents, with the index of its first."""
         ops, nodes = self.model.ops, self._graph.branch if pooled is None else None
-        max_tokens, gap = _GROUP_TILES * job.settings.tile_size, 0
+        max_tokens, gap = _GROUP_TOKENS, 0
         if nodes is not None:
             start = nodes.encoder.begin(job)
             max_tokens, gap = nodes.encoder.group_tokens(job), nodes.encoder.gap
-        for first, group in documents.groups(max_tokens, group_docs(self._n_labels()), gap):
+        max_docs = group_docs(self._graph, self._n_labels())
+        for first, group in documents.groups(max_tokens, max_docs, gap):
             own = noise and noise.select(range(first, first + len(group)))
             branch: Branch | Pooled | None = None
             if nodes is not None:

@@ -1,5 +1,8 @@
 """Reads a thinc graph layer by layer, and says where it departs from what is expected."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from spacy.attrs import intify_attr
 from thinc.api import Model
 
@@ -45,6 +48,20 @@ class Layers:
     def finish(self) -> None:
         if self.rest:
             raise unknown_layer(self.rest[0])
+
+
+def find_upstream(listener: Any, earlier: Mapping[str, Any], cls: type, noun: str) -> str:
+    """Stock trains with the component that a listener names, but predicts from what the last one
+    of its class wrote to the `Doc`. The engine needs those to be the same one."""
+    encoders = [name for name, pipe in earlier.items() if isinstance(pipe, cls)]
+    named = [name for name in encoders if listener.upstream_name in ("*", name)]
+    if not named:
+        raise Unknown(f"it listens to a {noun} component that doesn't run before it")
+    if named != encoders[-1:]:
+        raise Unknown(f"more than one {noun} component writes the vectors that it listens to")
+    if type(earlier[named[0]]) is not cls:
+        raise Unknown(f"it listens to '{named[0]}', which is not the stock {noun} component")
+    return named[0]
 
 
 def attr_id(name: str | int) -> int:

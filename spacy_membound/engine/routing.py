@@ -74,9 +74,6 @@ def compile_classifier(nlp: Language, name: str) -> Compiled:
     return Compiled(Engine(graph), "the engine knows all of its layers", graph.upstream)
 
 
-route = compile_classifier
-
-
 def tiled_encoder(nlp: Language, name: str) -> TiledEncoder | None:
     """For a tok2vec component whose output other components need. None if it can't be tiled."""
     pipe = nlp.get_pipe(name)

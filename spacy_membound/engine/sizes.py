@@ -9,13 +9,14 @@ from .layers import PRODUCT_VALUES
 from .recognise import ClassifierGraph
 
 # A group is what shares one pass through the per-document layers.
-_GROUP_DOCS = 256
+_GROUP_DOCS, _ENCODED_GROUP_DOCS = 1024, 256
 _GROUP_SCORES = 2**17
 
 
-def group_docs(n_labels: int) -> int:
+def group_docs(graph: ClassifierGraph, n_labels: int) -> int:
     """The most documents in a group."""
-    return max(1, min(_GROUP_DOCS, _GROUP_SCORES // max(n_labels, 1)))
+    most = _GROUP_DOCS if graph.branch is None else _ENCODED_GROUP_DOCS
+    return max(1, min(most, _GROUP_SCORES // max(n_labels, 1)))
 
 
 def count_tables(graph: ClassifierGraph, n_labels: int, vector_width: int) -> list[WeightTable]:
@@ -33,7 +34,7 @@ def count_tables(graph: ClassifierGraph, n_labels: int, vector_width: int) -> li
 def count_costs(graph: ClassifierGraph, n_labels: int, vector_width: int) -> Costs:
     width = 0 if graph.branch is None else graph.branch.encoder.width
     # A dozen arrays of scores, or of pooled vectors, for each document of a group.
-    fixed = 48 * group_docs(n_labels) * (n_labels + 2 * width) + 4 * PRODUCT_VALUES
+    fixed = 48 * group_docs(graph, n_labels) * (n_labels + 2 * width) + 4 * PRODUCT_VALUES
     leaves = [step.layer for step in graph.root.walk() if step.kind == "leaf"]
     on_host = sum(leaf.workspace(n_labels) for leaf in leaves)
     fixed += on_host

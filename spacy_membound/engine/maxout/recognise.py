@@ -11,7 +11,7 @@ from thinc.api import Model
 
 from ...compat.graph import layer_kind
 from ...vectors.disk import DiskVectors
-from ..matching import Layers, Unknown, attr_id, unknown_layer
+from ..matching import Layers, Unknown, attr_id, find_upstream, unknown_layer
 from .block import BlockNodes
 from .embedding import EmbeddingNodes
 from .encoder import MaxoutEncoder
@@ -24,7 +24,7 @@ def take_encoder(
     """The encoder that `layers` start with, and which of the `earlier` components it is."""
     if layers.peek() != "listener":
         return _encoder(layers, vocab), None
-    name = _find_upstream(layers.take("listener"), earlier)
+    name = find_upstream(layers.take("listener"), earlier, Tok2Vec, "tok2vec")
     return recognise_encoder(earlier[name].model, vocab), name
 
 
@@ -34,20 +34,6 @@ def recognise_encoder(node: Model, vocab: Vocab) -> MaxoutEncoder:
     encoder = _encoder(layers, vocab)
     layers.finish()
     return encoder
-
-
-def _find_upstream(listener: Any, earlier: Mapping[str, Any]) -> str:
-    """Stock trains with the component that a listener names, but predicts from `doc.tensor`,
-    which the last tok2vec wrote. The engine needs those to be the same one."""
-    encoders = [name for name, pipe in earlier.items() if isinstance(pipe, Tok2Vec)]
-    named = [name for name in encoders if listener.upstream_name in ("*", name)]
-    if not named:
-        raise Unknown("it listens to a tok2vec component that doesn't run before it")
-    if named != encoders[-1:]:
-        raise Unknown("more than one tok2vec component writes the vectors that it listens to")
-    if type(earlier[named[0]]) is not Tok2Vec:
-        raise Unknown(f"it listens to '{named[0]}', which is not spaCy's own tok2vec component")
-    return named[0]
 
 
 def _encoder(layers: Layers, vocab: Vocab) -> MaxoutEncoder:
