@@ -158,11 +158,11 @@ class Recorder:
         )
 
     def _describe(self, nlp: Language) -> Event:
-        weights = self.training["score_weights"]
+        weights = {k: v for k, v in self.training["score_weights"].items() if v is not None}
         return new_event("start", self.steps - 1) | {
             "version": LOG_VERSION,
             "pipeline": list(nlp.pipe_names),
-            "score_names": [name for name, weight in weights.items() if weight is not None],
+            "score_names": sorted(weights, key=weights.__getitem__, reverse=True),
             "max_memory": self.budget and self.budget.max_memory,
             "max_gpu_memory": self.budget and self.budget.max_gpu_memory,
             "per_process": MONITOR.per_process,

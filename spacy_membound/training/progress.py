@@ -46,6 +46,8 @@ class Progress:
     final: dict[str, Any] | None = None
     finished: bool = False
     epochs_done: int = 0
+    # What the score is, if it is a single one.
+    score_name: str = ""
 
     def __post_init__(self) -> None:
         self.results = [(score, step) for score, step in self.results]

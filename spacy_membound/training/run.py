@@ -44,10 +44,11 @@ class Result:
     best_step: int
     best_score: float | None
 
-    def describe(self) -> str:
+    def describe(self, score_name: str) -> str:
         if self.best_score is None:
             return f"The model was trained for {count(self.last_step + 1, 'step')}."
-        return f"The best model scored {self.best_score:.4f}, at step {self.best_step:,}."
+        name = score_name and f" in {score_name}"
+        return f"The best model scored {self.best_score:.4f}{name}, at step {self.best_step:,}."
 
 
 def train(
@@ -91,7 +92,8 @@ def train(
         # The guard would keep the pipeline and its optimizer alive.
         budget.guard.relieve = lambda n_bytes: False
         result = Result(progress.step, progress.model_best_step, progress.best_score)
-        say(result.describe() + ("" if output is None else f" It is in {run.folder.best}."))
+        place = "" if output is None else f" It is in {run.folder.best}."
+        say(result.describe(progress.score_name) + place)
         if tune and output is not None:
             tune_best(run.folder, filled, step=result.best_step, max_memory=budget.max_memory)
         budget.guard.report()

@@ -16,7 +16,8 @@ from spacy_membound.reporting.summary import summarize_confusion
 from spacy_membound.reporting.time_left import TimeLeft
 from spacy_membound.training.run import train
 from spacy_membound.units import GiB, MiB
-from tests.training.runs import run_config, schedule
+from tests.helpers import make_records
+from tests.training.runs import preset_config, run_config, schedule
 
 CONSOLE = {"@loggers": "spacy.ConsoleLogger.v1"}
 
@@ -168,3 +169,21 @@ def test_one_step_after_an_evaluation_is_no_plunge_in_the_loss():
         )
     curve = History(steps=events).losses()["textcat"]
     assert [loss for _, loss in curve] == pytest.approx([0.5] * 5, rel=0.02)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_report_describes_the_classifier_first(multilabel, tmp_path):
+    label, text = "<b>&amp;c", "</td><script>alert(1)</script> topica1 topica2 topica3"
+    records = make_records(60, labels=("a", "b", label))
+    dev = [*make_records(14, labels=("a", "b"), seed=1), {"text": text, "label": label}]
+    train(preset_config(tmp_path, records, dev, multilabel=multilabel), tmp_path / "out")
+    report(tmp_path / "out")
+    page = Page(tmp_path / "out" / "report.html")
+    words = " ".join(page.text.split())
+    parts = ["Calibration error", "Labels", "Reliability", "Worst mistakes", "Peak memory"]
+    assert sorted(parts, key=words.index) == parts
+    assert re.search(r"Recall F a 7 [\d. ]+ b 7 [\d. ]+ <b>&amp;c 1 ", words)
+    assert text in words and "script" not in page.tags
+    header = re.search("Step Epoch (.*) Tokens/s", words)[1]
+    assert header.startswith("Micro F" if multilabel else "Macro F")
+    assert header.count("Macro F") <= 1 and "cats_" not in words
