@@ -1,6 +1,7 @@
 """Parquet files, a few rows at a time. Needs pyarrow."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -16,6 +17,8 @@ from .record import Record
 from .rows import RowReader
 from .source import CHUNK, LARGE, MAX_COPIES, Chunks, Source
 
+# Importing pyarrow and reading a first batch take 45 MiB. The rest is the least to work with.
+_LIBRARY_BYTES = 64 * MiB
 _MAX_BATCH_ROWS = 32
 _SAMPLE_ROWS = 8
 _MAX_SAMPLED_BYTES = 8 * MiB
@@ -25,6 +28,8 @@ _SMALLER_PAGES = "Or write it in smaller pages, as in df.to_parquet(path, row_gr
 
 
 def read_parquet(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
+    if "pyarrow.parquet" not in sys.modules:
+        source.reserve(_LIBRARY_BYTES, "with pyarrow")
     arrow = require("pyarrow", extra="parquet", purpose="Reading Parquet")
     parquet = require("pyarrow.parquet", extra="parquet", purpose="Reading Parquet")
     with source.seekable(chunks) as file:
