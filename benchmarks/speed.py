@@ -60,7 +60,7 @@ SHORT = Case(30, 64, 1024, 1500, 20, times_evaluation=True)
 CASES = [LONG, Case(2000, 8, 96, 1, 6), Case(30, 1, 1024, 13, 200), SHORT]
 QUICK_CASES = [Case(2000, 1, 13, 4, 3, times_evaluation=True)]
 # Rounds repeat where one would be too short to time.
-FAST_ROUNDS = 4
+FAST_ROUNDS = 2
 GIL_SAMPLES_PER_SECOND = 200
 
 
