@@ -9,8 +9,8 @@ from spacy_transformers.annotation_setters import null_annotation_setter
 from thinc.api import Model
 
 from ...compat.graph import layer_kind
-from ...compat.transformers import is_transformer_pipe, span_getter, transformer_layer
-from ..matching import Layers, Unknown, unknown_layer
+from ...compat.transformers import span_getter, transformer_layer
+from ..matching import Layers, Unknown, find_upstream, unknown_layer
 from .encoder import TransformerEncoder
 from .spans import DocSpans, SentenceSpans, SpanRule, StridedSpans
 
@@ -20,7 +20,9 @@ def take_encoder(
 ) -> tuple[TransformerEncoder, str | None]:
     """The encoder that `layers` start with, and which of the `earlier` components it is."""
     if transformer_layer(layers.rest[0]) == "listener":
-        name = _find_upstream(_take(layers, "listener"), earlier)
+        name = find_upstream(_take(layers, "listener"), earlier, Transformer, "transformer")
+        if earlier[name].set_extra_annotations is not null_annotation_setter:
+            raise Unknown(f"'{name}' sets extra annotations, which need a Doc")
         model = earlier[name].model
     else:
         name, model = None, _take(layers, "transformer_model")
@@ -55,20 +57,3 @@ def _take(layers: Layers, kind: str) -> Model:
     if transformer_layer(layers.rest[0]) != kind:
         raise unknown_layer(layers.rest[0])
     return layers.rest.pop(0)
-
-
-def _find_upstream(listener: Any, earlier: Mapping[str, Any]) -> str:
-    """Stock trains with the component that a listener names, but predicts from `trf_data`,
-    which the last transformer wrote. The engine needs those to be the same one."""
-    names = [name for name, pipe in earlier.items() if isinstance(pipe, Transformer)]
-    named = [name for name in names if listener.upstream_name in ("*", name)]
-    if not named:
-        raise Unknown("it listens to a transformer that doesn't run before it")
-    if named != names[-1:]:
-        raise Unknown("more than one transformer writes the vectors that it listens to")
-    pipe = earlier[named[0]]
-    if not is_transformer_pipe(pipe):
-        raise Unknown(f"it listens to '{named[0]}', which is not spacy-transformers' own component")
-    if pipe.set_extra_annotations is not null_annotation_setter:
-        raise Unknown(f"'{named[0]}' sets extra annotations, which need a Doc")
-    return named[0]
