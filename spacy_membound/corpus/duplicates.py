@@ -47,6 +47,7 @@ def find_conflicts(
     # A hash of each copy's labels, and of which ones it names.
     variants = index.kinds[docs].astype(numpy.uint64) * (not exclusive)
     numpy.add.at(variants, rows, codes[index.ids[entries]] * (index.values[entries] >= 0.5))
+    del order, rows, entries
     order = numpy.lexsort((variants, texts))
     firsts = numpy.sort(order[opens_run(texts) | opens_run(variants[order])])
     firsts = firsts[_in_company(texts[firsts])]

@@ -4,6 +4,7 @@ import shutil
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -74,7 +75,6 @@ def open_store(
     def build(folder: Path) -> None:
         faults = Faults()
         size = 0 if limit else files.size
-        tokenizer = FlatTokenizer(nlp, guard, tokenizer_share(budget, name, size))
         bar = tqdm(
             desc=f"Tokenising {path.name}",
             total=size or None,
@@ -86,8 +86,11 @@ def open_store(
         )
         records = read(faults, bar.update)
         with guard.watch("prepare"), bar, closing(records), StoreWriter(folder, name) as writer:
+            # The reader's libraries and buffers come first, and the tokenizer has what is left.
+            started = _read_ahead(records)
+            tokenizer = FlatTokenizer(nlp, guard, tokenizer_share(budget, name, size))
             write_records(
-                tokenizer.screen(records, faults, options.on_error),
+                tokenizer.screen(started, faults, options.on_error),
                 tokenizer,
                 writer,
                 lambda: count_workers(budget),
@@ -178,6 +181,12 @@ def _locked(path: Path, source: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _read_ahead(records: Iterator[Record]) -> Iterator[Record]:
+    """The same records. The first is read now, and let go of once it has been taken."""
+    first = list(islice(records, 1))
+    return chain((first.pop() for _ in range(len(first))), records)
 
 
 def _first(records: Generator[Record, None, None], limit: int) -> Generator[Record, None, None]:
