@@ -13,16 +13,16 @@ from .index import CELL, RowIndex, pack, unpack
 from .ngrams import count_hits, count_runs
 from .products import Floats, add_product
 from .saving import count_trained_rows
-from .weighted import PHRASES, WORDS, Weighted, spell_words, spelling_scales
+from .weighted import WORDS, Weighted, spell_words, spelling_scales
 from .words import Ints, split_into_groups
 
 # A word of this many documents is common.
 _COMMON = 8
-# An n-gram of df documents has (df + 0.25) / (df + this) of its weight: a rare one would only
-# memorise them.
-_DAMPING = {WORDS: 3.0, PHRASES: 8.0}
+# An n-gram of df documents has (df + 0.25) / (df + damping) of its weight: a rare one would only
+# memorise them. Words get less in short texts, where a rare word may be all that there is.
+_LEAST_DAMPING, _DAMPING = 2.0, 8.0
 # An n-gram's labels are smoothed with this many documents like the corpus's.
-_PRIOR_DOCS = 8.0
+_PRIOR_DOCS = 30.0
 # A phrase needs two documents for a row, and three in a corpus of this size.
 _MANY_DOCS = 2000
 _MAX_BOOST = 20.0
@@ -115,7 +115,7 @@ def _weigh_rows(
     """The node's "weights" for its index. Also sets its "boost"."""
     layer = node.attrs["array_layer"]
     features, index = layer.features, layer.features.index(node)
-    n_rows, n_pieces = index.n_kept + 1, 0
+    n_rows, n_pieces, n_tokens = index.n_kept + 1, 0, 0
     df = numpy.zeros(n_rows, dtype=numpy.intp)
     # With a rank there is no room for a count for each row and label.
     by_label = numpy.zeros((n_rows, 0 if layer.rank else n_labels), dtype=numpy.float32)
@@ -125,6 +125,7 @@ def _weigh_rows(
         n_positive += targets.sum(axis=0)
         for words in features.read(group):
             n_pieces += len(group)
+            n_tokens += len(words.hashes)
             for kind in features.find(node, words):
                 rows, docs, _ = count_hits(kind, words, limit=features.length + 1)
                 numpy.add.at(df, rows, 1)
@@ -138,15 +139,16 @@ def _weigh_rows(
     cells = len(index.cells)
     n_words, n_spelt = index.cells[[cells // 4 - 1, cells // 2 - 1], 1]
     weights = numpy.zeros(features.length + 1, dtype=numpy.float32)
-    for kind, span in ((WORDS, slice(0, n_words)), (PHRASES, slice(n_spelt, n_rows - 1))):
-        found = _weight(df[1:][span], evidence[span], n_pieces, _DAMPING[kind])
-        weights[1:][span] = found / _weight(1, of_one, n_pieces, _DAMPING[kind]) - 1
+    of_words = numpy.clip(numpy.sqrt(n_tokens / max(n_pieces, 1)) / 3, _LEAST_DAMPING, _DAMPING)
+    for span, damping in ((slice(n_words), of_words), (slice(n_spelt, n_rows - 1), _DAMPING)):
+        found = _weight(df[1:][span], evidence[span], n_pieces, damping)
+        weights[1:][span] = found / _weight(1, of_one, n_pieces, damping) - 1
     return weights
 
 
 def _weight(df: Any, divergence: Any, n_docs: int, damping: float) -> Any:
     idf = numpy.log((1 + n_docs) / (1 + df)) + 1
-    return idf * (df + 0.25) / (df + damping) * numpy.sqrt(numpy.sqrt(divergence) + 0.02)
+    return idf**0.75 * (df + 0.25) / (df + damping) * numpy.sqrt(numpy.sqrt(divergence) + 0.02)
 
 
 def _divergences(counts: Floats) -> tuple[Floats, float]:

@@ -45,7 +45,7 @@ def weighted_logits(
     """Version 2. Its shorter steps end nearer to the best weights, wherever training stops."""
     features = Weighted(check_length(length), _check_count("ngram_size", ngram_size, least=1))
     width = check_rank(rank)
-    layer = LinearLayer(features, width, exclusive, rate=(4 if width else 1.5) / usual_rate)
+    layer = LinearLayer(features, width, exclusive, rate=(4 if width else 2) / usual_rate)
     return _node(
         "weighted_logits", layer, nO, fit_corpus=fitting.fit, refit_corpus=fitting.refit, grows=True
     )

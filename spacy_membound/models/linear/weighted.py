@@ -90,13 +90,11 @@ class Weighted(Features):
         ]
 
     def weigh(self, node: Model, kind: int, counts: Counts, n_docs: int) -> Floats:
-        values: Floats = numpy.take(node.get_param("weights"), counts.numbers)
-        values += 1
+        values = damp(counts.counts)
+        values *= numpy.take(node.get_param("weights"), counts.numbers) + 1
         # Those without a row are rare, so each occurrence is taken for a different one.
         n_rowless = counts.numbers.searchsorted(1)
         values[:n_rowless] = numpy.sqrt(counts.counts[:n_rowless])
-        if kind == WORDS:
-            values[n_rowless:] *= damp(counts.counts[n_rowless:])
         return scale_to_unit(values, counts.docs, n_docs, _LENGTHS[kind])
 
     def blocks(self, rows: Ints) -> Ints:
