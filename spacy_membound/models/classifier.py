@@ -6,6 +6,7 @@ from spacy.tokens import Doc
 from thinc.api import Model, chain
 from thinc.types import Floats2d
 
+from .linear.layer import set_outputs
 from .linear.saving import TrimmedModel
 
 
@@ -42,4 +43,4 @@ def _add_outputs(output: Model, nO: int) -> None:
         new: Any = output.ops.alloc((nO, *old.shape[1:]), dtype="float32")
         new[: len(old)] = old
         output.set_param(name, new)
-    output.set_dim("nO", nO, force=True)
+    set_outputs(output, nO)

@@ -13,7 +13,7 @@ from .index import CELL, RowIndex, pack, unpack
 from .ngrams import count_hits, count_runs
 from .products import Floats, add_product
 from .saving import count_trained_rows
-from .weighted import WORDS, Weighted, spell_words, spelling_scales
+from .weighted import WORDS, Weighted, spelling_scales
 from .words import Ints, split_into_groups
 
 # A word of this many documents is common.
@@ -102,8 +102,8 @@ def _count_buckets(features: Weighted, documents: Documents) -> Ints:
             if (is_short := spelling_scales(words) > 0).any():
                 # The words that are rare so far include all that will be in the end.
                 is_rare = frequencies.take(kinds[WORDS][0].numbers) < _COMMON
-                for _, texts, _ in spell_words(words, is_rare & is_short[words.docs]):
-                    add(numpy.sort(features.spell_buckets(texts)[0]))
+                for _, buckets, _ in features.spell_buckets(words, is_rare & is_short[words.docs]):
+                    add(numpy.sort(buckets))
             for kind in kinds:
                 add(count_hits(kind, words, limit=features.n_buckets).numbers)
     return frequencies

@@ -95,7 +95,7 @@ class LinearLayer:
             node.set_param("W", W)
         if "boost" in node.param_names:
             node.set_param("boost", numpy.pad(node.get_param("boost"), (0, nO - old)))
-        node.set_dim("nO", nO, force=True)
+        set_outputs(node, nO)
 
     def forward(
         self, node: Model, documents: Documents, is_train: bool
@@ -193,3 +193,16 @@ def _pad(table: Any, n_rows: int, width: int) -> Any:
     padded = _zeros(n_rows, width)
     padded[: len(table), : table.shape[1]] = table
     return padded
+
+
+def set_outputs(node: Model, nO: int) -> None:
+    """Set "nO" after the parameters have grown, and clear their gradients. thinc changes a
+    dimension only on a node without parameters."""
+    params = {name: node.get_param(name) for name in node.param_names}
+    for name in params:
+        node.set_param(name, None)
+    node.set_dim("nO", nO, force=True)
+    for name, value in params.items():
+        node.set_param(name, value)
+    for name in node.grad_names:
+        node.set_grad(name, node.ops.alloc(node.get_param(name).shape, dtype="float32"))

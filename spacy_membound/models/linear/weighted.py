@@ -7,12 +7,12 @@ from thinc.api import Model
 
 from ...engine.costs import WeightTable
 from ...tokens.documents import Documents
-from ...tokens.ranges import spread
 from ...units import MiB
 from .features import N_BLOCKS, Features, damp, scale_to_unit
 from .index import CELL, RowIndex
-from .ngrams import Counts, Hits, character_ngrams, hash_ngrams, to_buckets, word_ngrams
+from .ngrams import Counts, Hits, hash_ngrams, to_buckets, word_ngrams
 from .products import Entries, Floats
+from .spelling import SPELLING_BYTES, SPELLINGS, SPELT_WORDS
 from .words import NORMAL_ATTRS, Ints, Words, read_normal, read_pieces
 
 WORDS, PHRASES = 0, 1
@@ -22,8 +22,6 @@ _LENGTHS = {WORDS: 0.78, PHRASES: 0.625}
 _SPELLING = 1.2
 # Spelling fades out up to this many words: a longer text has enough words that are known.
 _SHORT_TEXT = 160
-# Rare words that are spelt at once.
-_SPELT_WORDS = 2048
 
 
 class Weighted(Features):
@@ -52,7 +50,7 @@ class Weighted(Features):
         return [WeightTable("n-gram index", size, size, True, 0, remedy, on_host=True)]
 
     def workspace(self) -> int:
-        return 3 * MiB + 2 * self.n_buckets
+        return 3 * MiB + SPELLING_BYTES + 2 * self.n_buckets
 
     def allocate(self, node: Model) -> None:
         if not node.has_param("index"):
@@ -77,10 +75,14 @@ class Weighted(Features):
                 kinds[PHRASES].append(Hits(size, to_buckets(hashes, half) + half, starts))
         return kinds
 
-    def spell_buckets(self, texts: list[str]) -> tuple[Ints, Ints]:
-        """The buckets of the texts' character n-grams, and how many each text has."""
-        hashes, sizes = character_ngrams(texts)
-        return to_buckets(hashes, self.n_buckets // 4) + self.n_buckets // 4, sizes
+    def spell_buckets(self, words: Words, is_spelt: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
+        """Some of those words at a time: their places, the buckets of their character n-grams,
+        and how many each has."""
+        spelt, quarter = numpy.flatnonzero(is_spelt), self.n_buckets // 4
+        for start in range(0, len(spelt), SPELT_WORDS):
+            places = spelt[start : start + SPELT_WORDS]
+            buckets, counts = SPELLINGS.buckets(words, places, quarter)
+            yield places, buckets + quarter, counts
 
     def find(self, node: Model, words: Words) -> list[list[Hits]]:
         rows = self.index(node).rows
@@ -110,23 +112,12 @@ class Weighted(Features):
             to_buckets(next(hash_ngrams(words.hashes, 1)), self.n_buckets // 4)
         )
         is_spelt &= (scales > 0).take(words.docs)
-        for places, texts, which in spell_words(words, is_spelt):
-            buckets, sizes = self.spell_buckets(texts)
-            counts = sizes.take(which)
-            rows = index.rows(buckets).take(spread((sizes.cumsum() - sizes).take(which), counts))
+        for places, buckets, counts in self.spell_buckets(words, is_spelt):
+            rows = index.rows(buckets)
             values = scales.take(words.docs.take(places)) / numpy.sqrt(counts.clip(1))
             values = values.astype(numpy.float32).repeat(counts)
             values[rows == 0] = 0
             yield Entries(rows, places.repeat(counts), values)
-
-
-def spell_words(words: Words, is_spelt: Ints) -> Iterator[tuple[Ints, list[str], Ints]]:
-    """Some of those words at a time: their places, their distinct texts, and which each has."""
-    assert words.spell is not None
-    places = numpy.flatnonzero(is_spelt)
-    for start in range(0, len(places), _SPELT_WORDS):
-        some = places[start : start + _SPELT_WORDS]
-        yield some, *words.spell(some)
 
 
 def spelling_scales(words: Words) -> Floats:
