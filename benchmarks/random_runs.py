@@ -5,7 +5,7 @@ With a cold one, the plan is the figure that training prints. A run that is refu
 in the budget that the refusal names. Exits with 1 if a process passes its budget, a named budget
 doesn't work, or more than one plan in ten is off by more than 15%.
 
-Seeds below 1,000 are for fitting the plan's constants. Record no result on them.
+Seeds below 2,000 are for fitting the plan's constants. Record no result on them.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from .commands import adapt_config, cold_cache, edit_config, spacy_command
 from .measure import measure, print_table, save_result, work_dir
 from .random_cases import PRESETS, Case, config_changes, draw, write_data
 
-FIRST_SEED, N_RUNS = 1000, 60
+FIRST_SEED, N_RUNS = 2000, 60
 TOLERANCE = 0.15
 
 

@@ -12,6 +12,11 @@ from .workload import Workload
 
 # A pair of Docs with their words, as stock's readers make them.
 EXAMPLE_BYTES_PER_TOKEN = 487
+# What such a pair takes however short it is, and for each label in its cats and its scores.
+_EXAMPLE_BYTES = 10_000
+_EXAMPLE_BYTES_PER_LABEL = 100
+# The most documents in a chunk of prediction.
+_CHUNK_DOCS = 1024
 # One chunk's scores, with the gold values and the masks that tally them.
 _CHUNK_CELLS = 1 << 19
 _CHUNK_BYTES_PER_CELL = 24
@@ -84,6 +89,8 @@ def training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     largest = batches_of(work, choices).largest
     if general_bytes_per_token(work, training=True):
         yield _activations(work, _micro_batch(work, choices, longest), TRAIN)
+        n_docs = _micro_batch(work, choices, 0) // mean_length(work.train)
+        yield from _padding(work, n_docs, TRAIN)
     elif work.update.annotators:
         yield _docs(largest, TRAIN, "Lower the batcher's size, or set long_docs in the reader.")
     if costs := training_costs(work):
@@ -104,6 +111,8 @@ def prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
     n_docs = -(-n_tokens // mean_length(dev)) if dev else n_tokens
     if general_bytes_per_token(work, training=False):
         yield _activations(work, longest, EVALUATE)
+        if dev is not None:
+            yield from _padding(work, min(n_docs, _CHUNK_DOCS), EVALUATE)
     elif work.predicts_docs:
         yield _docs(longest, EVALUATE, "Remove the components that change a document's tokens.")
 
@@ -172,6 +181,15 @@ def _tiles(work: Workload, name: str, n_bytes: int, costs: Costs, phase: str) ->
 def _docs(n_tokens: int, phase: str, remedy: str) -> Part:
     name = f"Docs of {count(n_tokens, 'token')}, for the other components"
     return Part(name, doc_bytes(n_tokens), (phase,), remedy=remedy)
+
+
+def _padding(work: Workload, n_docs: int, phase: str) -> Iterator[Part]:
+    """What the general path takes for each document, beside its tokens."""
+    per_token = general_bytes_per_token(work, training=phase == TRAIN)
+    name = f"padding between {count(n_docs, 'document')}"
+    yield Part(name, n_docs * work.gap * per_token, (phase,), work.on_gpu, untiled=True)
+    n_bytes = n_docs * (_EXAMPLE_BYTES + work.n_labels * _EXAMPLE_BYTES_PER_LABEL)
+    yield Part(f"Docs of {count(n_docs, 'document')}", n_bytes, (phase,), untiled=True)
 
 
 def _activations(work: Workload, n_tokens: int, phase: str) -> Part:

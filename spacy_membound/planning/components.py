@@ -40,6 +40,10 @@ class Component:
     # loading it adds beside its weights.
     spans: Costs | None = None
     library_bytes: int = 0
+    # The places that its layers leave empty between two documents.
+    gap: int = 0
+    # Whether its n-gram table fills from the top, with a row for each n-gram of the corpus.
+    grows: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ class Survey:
             reads_pieces=name not in route.others,
             is_other=name in route.others,
             library_bytes=needs.library_bytes if needs else 0,
+            gap=max(node.attrs.get("pad") or 0 for node in model.walk()),
+            grows=any(node.attrs.get("grows") for node in model.walk()),
         )
         tiled = route.tiled_encoder(name)
         trains_on_docs = trained and update is not None and update.obstacle is not None

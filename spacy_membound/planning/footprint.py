@@ -18,7 +18,7 @@ from .workload import Workload
 _WARM_BYTES = 5 * MiB
 _THREAD_BYTES = MiB
 # A stored example in the loop's list, and all that an update holds for one in its batch.
-_LISTED_BYTES = 112
+_LISTED_BYTES = 168
 _BATCHED_BYTES = 300
 # spaCy's reader holds a file's tokens inflated, and once more as it unpacks them.
 _DOCBIN_BYTES_PER_TOKEN = 220

@@ -68,7 +68,7 @@ class Plan(Choices):
 
     @property
     def parts(self) -> list[Part]:
-        return list_parts(self.work, self, self.work.floor)
+        return list_parts(self.work.likely() if self.fits else self.work, self, self.work.floor)
 
     @property
     def peak_bytes(self) -> int:

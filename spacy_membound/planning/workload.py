@@ -1,11 +1,13 @@
 """All that a plan depends on beside the budget: the pipeline, its config and its corpora."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from spacy.language import Language
 
+from ..engine.costs import WeightTable
 from ..memory.gpu import load_libraries
 from ..memory.measure import rss, usual_floor
 from ..memory.release import release
@@ -16,6 +18,9 @@ from ..vectors.table import BYTES_PER_KEY
 from .batches import BatchSizes, read_batches
 from .components import Component, Survey
 from .route import Route, Training
+
+# Heaps' law for the n-grams that get a row: this factor times the tokens to this power.
+_ROWS_FACTOR, _ROWS_POWER = 10, 0.7
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,6 @@ class Workload:
     update: Training | None
     batches: BatchSizes | None
     vectors: VectorsInfo
-    # The places that a tile leaves empty between two documents.
-    gap: int
     # The [training] block, interpolated.
     training: Mapping[str, Any]
     # Whether the loop lists the examples, and whether they are `Doc`s rather than stored.
@@ -49,6 +52,31 @@ class Workload:
     @property
     def n_labels(self) -> int:
         return sum(component.n_labels for component in self.components)
+
+    @property
+    def gap(self) -> int:
+        return max((component.gap for component in self.components), default=0)
+
+    def likely(self) -> "Workload":
+        """With only the rows of a growing table that the corpus is likely to fill. That is a
+        guess, so it serves the reported peak, and never what is allowed to run."""
+        if self.train is None:
+            return self
+        n_rows = _ROWS_FACTOR * self.train.n_tokens**_ROWS_POWER
+
+        def filled(table: WeightTable) -> WeightTable:
+            if not (table.on_host and table.touched_per_token):
+                return table
+            # Such a table has one float of optimizer state for each row.
+            return replace(table, n_live=math.ceil(table.n_live * min(n_rows / table.n_state, 1)))
+
+        components = (
+            replace(part, tables=tuple(map(filled, part.tables)))
+            if part.grows and not part.allocated_bytes
+            else part
+            for part in self.components
+        )
+        return replace(self, components=tuple(components))
 
     @property
     def averages(self) -> bool:
@@ -82,7 +110,6 @@ def describe_workload(
         live = sum(4 * table.n_live for table in part.tables if table.on_host or not on_gpu)
         held += min(live, part.allocated_bytes)
     listed = listed and training.get("max_epochs") != -1
-    engines = [way.engine for way in route.classifiers.values()]
     load_libraries()
     release()
     return Workload(
@@ -92,7 +119,6 @@ def describe_workload(
         update=update,
         batches=read_batches(training, train) if train else None,
         vectors=vectors,
-        gap=max((engine.encoder.gap for engine in engines if engine and engine.encoder), default=0),
         training=training,
         listed=listed,
         lists_docs=bool(listed and train and not stored and _reads_files(config)),
