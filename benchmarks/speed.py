@@ -116,7 +116,8 @@ def gil_share(case: Case, base: Path, changes: Mapping[str, Any], work: Path) ->
     stacks = work / "gil.txt"
     options = ["--gil", "--format", "raw", "--rate", GIL_SAMPLES_PER_SECOND, "--output", stacks]
     changes = {**changes, **CHANGES["one_thread"]}
-    wrapper = [spy, "record", *options, "--"]
+    # Pausing the process for each sample would slow it many times over on a busy machine.
+    wrapper = [spy, "record", "--nonblocking", *options, "--"]
     run = run_case(case, base, changes, work, rounds=FAST_ROUNDS, wrapper=wrapper)
     samples = sum(
         int(line.rpartition(" ")[2])
