@@ -116,7 +116,7 @@ def gil_share(case: Case, base: Path, changes: Mapping[str, Any], work: Path) ->
     stacks = work / "gil.txt"
     options = ["--gil", "--format", "raw", "--rate", GIL_SAMPLES_PER_SECOND, "--output", stacks]
     changes = {**changes, **CHANGES["one_thread"]}
-    # Pausing the process for each sample would slow it many times over on a busy machine.
+    # A pause for each sample would count as time in the step.
     wrapper = [spy, "record", "--nonblocking", *options, "--"]
     run = run_case(case, base, changes, work, rounds=FAST_ROUNDS, wrapper=wrapper)
     samples = sum(
