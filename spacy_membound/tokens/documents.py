@@ -98,7 +98,8 @@ class Selection(Documents):
 
     def __init__(self, source: Documents, rows: NDArray[Any]) -> None:
         if isinstance(source, Selection):
-            source, rows = source.source, source.rows[rows]
+            rows = source.rows[rows]
+            source = source.source
         self.source = source
         self.rows = rows
 
