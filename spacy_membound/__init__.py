@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .inference.explain import explain
     from .inference.load import load_bounded
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BudgetError",
     "ConfigError",
