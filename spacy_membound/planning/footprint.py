@@ -28,6 +28,8 @@ EVALUATED_BYTES_PER_TOKEN = 1119
 # once while new rows are merged into it.
 _DISTINCT_SHARE = 0.5
 _MERGE_COPIES = 2.5
+# glibc takes a block of up to this size from its heap, where it stays resident when it is freed.
+_LARGEST_HEAP_BLOCK = 32 * MiB
 # Checking the labels, and looking for dev documents in the training data.
 _CHECK_BYTES_PER_DOC = 64
 _SAVE_BYTES = 2 * MiB
@@ -46,7 +48,8 @@ def list_parts(work: Workload, choices: Choices, floor: int) -> list[Part]:
         for table in component.tables:
             parts += _table_parts(work, choices, component, table)
     if work.train is not None:
-        parts += [*_corpus_parts(work, choices), *training_parts(work, choices), _saving(work)]
+        parts += [*_corpus_parts(work, choices), *training_parts(work, choices)]
+        parts += [_heap_holes(work), _saving(work)]
     parts += prediction_parts(work, choices)
     return [part for part in parts if part.n_bytes > 0]
 
@@ -96,6 +99,15 @@ def _gradient_floats(
     hits = batches_of(work, choices).largest * _DISTINCT_SHARE * table.touched_per_token
     # Hashes land at random, so ever more of them fall on a row that is in use already.
     return int(_MERGE_COPIES * table.n_live * -math.expm1(-hits / table.n_live))
+
+
+def _heap_holes(work: Workload) -> Part:
+    """Stock's layers allocate a whole gradient for each micro-batch. Small arrays settle in the
+    hole that it leaves, and the next one needs new memory."""
+    tables = (t for c in work.components if c.train_per_token and not c.spans for t in c.tables)
+    sizes = (4 * table.n_weights for table in tables if table.on_host or not work.on_gpu)
+    block = max((size for size in sizes if size <= _LARGEST_HEAP_BLOCK), default=0)
+    return Part("freed gradients that the heap holds", work.heap_holes * block, (TRAIN,))
 
 
 def _saving(work: Workload) -> Part:

@@ -48,6 +48,8 @@ class Workload:
     floor: int
     # The process tree's measured peak while this run tokenised. Zero if all was in the cache.
     prepare_peak: int
+    # How many of stock's freed gradients the C heap may hold on to, at worst.
+    heap_holes: int = 3
 
     @property
     def n_labels(self) -> int:
@@ -58,8 +60,8 @@ class Workload:
         return max((component.gap for component in self.components), default=0)
 
     def likely(self) -> "Workload":
-        """With only the rows of a growing table that the corpus is likely to fill. That is a
-        guess, so it serves the reported peak, and never what is allowed to run."""
+        """With the rows of a growing table that the corpus is likely to fill, and the usual
+        waste. These are guesses: they serve the reported peak, never what is allowed to run."""
         if self.train is None:
             return self
         n_rows = _ROWS_FACTOR * self.train.n_tokens**_ROWS_POWER
@@ -76,7 +78,7 @@ class Workload:
             else part
             for part in self.components
         )
-        return replace(self, components=tuple(components))
+        return replace(self, components=tuple(components), heap_holes=1)
 
     @property
     def averages(self) -> bool:

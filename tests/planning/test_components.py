@@ -6,11 +6,12 @@ from spacy.training import Example
 
 from spacy_membound.errors import BudgetError
 from spacy_membound.planning.docbins import survey_docbins
+from spacy_membound.planning.parts import phase_bytes
 from spacy_membound.planning.weights import declared_weights
 from spacy_membound.units import GiB, MiB
 from tests.helpers import make_records, small_config, write_docbin
 
-from .helpers import BOW_V3, plan_for, reference_nlp, stats
+from .helpers import BOW_V3, UNTILED, plan_for, reference_nlp, stats
 
 
 def part_named(plan, pattern):
@@ -86,3 +87,24 @@ def test_the_survey_counts_what_spacys_reader_gives(tmp_path, limit):
     lengths = [len(eg) for eg in spacy.training.Corpus(tmp_path, limit=limit)(nlp)]
     assert (found.n_docs, found.n_tokens) == (len(lengths), sum(lengths))
     assert (found.max_length, found.labels) == (max(lengths), ("a", "b", "c"))
+
+
+def test_tiny_documents_cost_more_than_their_tokens_on_the_general_path():
+    peaks = [
+        plan_for(reference_nlp(UNTILED | {"training.batcher.size": n}), 4096, stats(10**4, length))
+        for n, length in [(1000, 4), (10, 400)]
+    ]
+    tiny, usual = (phase_bytes(plan.parts, "train") for plan in peaks)
+    # Two Docs, each with room for 30 tokens of 128 bytes.
+    assert tiny > usual + 990 * 2 * 30 * 128
+
+
+def test_a_small_corpus_lowers_the_linear_models_peak_but_not_what_must_fit():
+    model = {"@architectures": "spacy-membound.TextCatLinear.v2", "exclusive_classes": True}
+    nlp = spacy.blank("en")
+    nlp.add_pipe("textcat", config={"model": model | {"length": 2**18, "rank": 0}})
+    small, large = (plan_for(nlp, 2048, stats(n, 100, n_labels=200)) for n in (200, 10**5))
+    # The table is a MiB a label.
+    assert part_named(small, "TF-IDF").n_bytes < 50 * MiB
+    assert part_named(large, "TF-IDF").n_bytes > 200 * MiB
+    assert small.smallest_budget() > 300 * MiB
