@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from spacy.cli._util import show_validation_error
 from spacy.language import Language
 from thinc.api import PyTorchShim, Shim
-
-__all__ = ["link_components", "show_validation_error", "torch_module"]
 
 
 def link_components(nlp: Language) -> None:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 
-from ..distributed.pool import Call, Pool, Worker, WorkerLost
+from ..distributed.pool import Call, RayPool, RayWorker, WorkerLost
 from ..distributed.resources import Request, WorkerResources, connect
 from ..distributed.worker_env import budget_settings, input_paths
 from ..errors import MemboundError
@@ -32,11 +32,11 @@ def run_on_ray(folds: Sequence[Fold], request: Request) -> Generator[Fold, None,
     shared = [*input_paths(config), *(fold.subset("test") for fold in folds)]
     with connect(request, **budget_settings(config), most=len(folds)) as resources:
         say(resources.describe())
-        with Pool(resources, _Runner, resources, code=request.code, shared=shared) as pool:
+        with RayPool(resources, _Runner, resources, code=request.code, shared=shared) as pool:
             waiting = deque(folds)
             running: dict[Call, Fold] = {}
 
-            def start(worker: Worker) -> None:
+            def start(worker: RayWorker) -> None:
                 fold = waiting.popleft()
                 running[pool.ask(worker, "run", fold)] = fold
 

@@ -11,7 +11,7 @@ from ..inference.load import load_bounded
 from ..messages import say
 from ..pipeline.predict import Scores
 from ..sources.record import Record
-from .pool import Pool
+from .pool import RayPool
 from .resources import Request, WorkerResources, connect
 from .worker_env import budget_settings
 
@@ -24,7 +24,7 @@ def score_on_workers(
     with connect(request, **budget_settings(scorer.nlp.config)) as resources:
         say(resources.describe())
         shared = [Path(model)] if Path(model).exists() else []
-        with Pool(
+        with RayPool(
             resources, _load, model, component, resources, code=request.code, shared=shared
         ) as pool:
 

@@ -11,7 +11,7 @@ from thinc.api import Config
 from ..config.build import build_nlp
 from ..memory.measure import descendants, rss
 from ..planning.plan import Plan
-from .pool import Pool
+from .pool import RayPool
 from .resources import Request, connect
 from .train import check_shareable
 from .worker_env import budget_settings, input_paths
@@ -34,7 +34,7 @@ def plan_workers(config: Config, alone: Plan, request: Request) -> dict[str, Any
     before = rss()
     with (
         connect(request, **budget_settings(config)) as resources,
-        Pool(
+        RayPool(
             resources, _EmptyWorker, config, code=request.code, shared=input_paths(config)
         ) as pool,
     ):

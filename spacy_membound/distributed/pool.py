@@ -29,12 +29,12 @@ _CALLS_PER_WORKER = 2
 
 
 class WorkerLost(Exception):
-    """The worker died before it answered. `Pool.revive` replaces it."""
+    """The worker died before it answered. `RayPool.revive` replaces it."""
 
 
 @dataclass(eq=False)
-class Worker:
-    """One actor. Its replacement is another Worker with the same `rank`."""
+class RayWorker:
+    """One actor. Its replacement is another RayWorker with the same `rank`."""
 
     rank: int
     actor: Any
@@ -47,12 +47,12 @@ class Worker:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    worker: Worker
+    worker: RayWorker
     # Ray's own waiting would turn what a signal handler raises into a bare KeyboardInterrupt.
     future: Future
 
 
-class Pool:
+class RayPool:
     """Each worker holds `factory(*args)`, and runs its calls in the order they were made.
 
     A worker's MemboundError is raised here as it was there. Use the pool in a `with` block,
@@ -69,7 +69,7 @@ class Pool:
     ) -> None:
         self.ray = import_ray()
         self.resources = resources
-        self.workers: list[Worker] = []
+        self.workers: list[RayWorker] = []
         self._recipe = (factory, *args)
         self._env = WorkerEnv.here(code)
         self._shared = [path.absolute() for path in shared]
@@ -77,7 +77,7 @@ class Pool:
         remote = self.ray.remote(concurrency_groups={"ping": 1}, **resources.declared())
         self._actor_class = remote(Host)
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> "RayPool":
         with ExitStack() as stack:
             # A folder of the same name on another disk won't have this file.
             marker = NamedTemporaryFile(prefix=".workers-", dir=self._env.cache)
@@ -91,11 +91,11 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self._close()
 
-    def ask(self, worker: Worker, method: str, *args: Any) -> Call:
+    def ask(self, worker: RayWorker, method: str, *args: Any) -> Call:
         """Start a call, for `result`."""
         return Call(worker, worker.actor.call.remote(method, *args).future())
 
-    def tell(self, worker: Worker, method: str, *args: Any) -> None:
+    def tell(self, worker: RayWorker, method: str, *args: Any) -> None:
         """Start a call that has no result. If it fails, the worker's next `result` does."""
         worker.told.append(self.ask(worker, method, *args).future)
 
@@ -116,7 +116,7 @@ class Pool:
                 for call in calls:
                     self._check_pulse(call.worker)
 
-    def settle(self, on_new: Callable[[list[Worker]], None] = lambda _: None) -> None:
+    def settle(self, on_new: Callable[[list[RayWorker]], None] = lambda _: None) -> None:
         """Wait for all that was told, until every worker is alive and has done it."""
         while True:
             for worker in self.workers:
@@ -126,11 +126,11 @@ class Pool:
                 return
             on_new(new)
 
-    def revive(self) -> list[Worker]:
+    def revive(self) -> list[RayWorker]:
         """Replace the workers that are known to be lost, and return the new ones."""
         return [self.replace(worker) for worker in self.workers if worker.lost]
 
-    def replace(self, worker: Worker) -> Worker:
+    def replace(self, worker: RayWorker) -> RayWorker:
         """Restart a lost worker, unless that has been tried too often."""
         self._losses[worker.rank] += 1
         if self._losses[worker.rank] >= MAX_LOSSES:
@@ -142,7 +142,7 @@ class Pool:
         warn(f"Replacing worker {worker.rank + 1}, which was lost: {worker.lost}")
         return self.restart(worker)
 
-    def restart(self, worker: Worker) -> Worker:
+    def restart(self, worker: RayWorker) -> RayWorker:
         """Put a new process in the worker's place."""
         self.ray.kill(worker.actor)
         self.workers[worker.rank] = self._start(worker.rank)
@@ -174,8 +174,8 @@ class Pool:
         while waiting:
             yield finish()
 
-    def _start(self, rank: int) -> Worker:
-        worker = Worker(rank, self._actor_class.remote())
+    def _start(self, rank: int) -> RayWorker:
+        worker = RayWorker(rank, self._actor_class.remote())
         # A private Ray's processes were given another home.
         names = ("HOME", "USERPROFILE") if self.resources.private else ()
         environment = {name: os.environ[name] for name in names if name in os.environ}
@@ -185,7 +185,7 @@ class Pool:
         worker.told += [prepared.future(), worker.actor.build.remote(*self._recipe).future()]
         return worker
 
-    def _check_told(self, worker: Worker) -> None:
+    def _check_told(self, worker: RayWorker) -> None:
         while worker.told:
             self._get(Call(worker, worker.told.popleft()))
 
@@ -203,7 +203,7 @@ class Pool:
                 worker.lost = _reason(error)
         raise WorkerLost(worker.lost)
 
-    def _check_pulse(self, worker: Worker) -> None:
+    def _check_pulse(self, worker: RayWorker) -> None:
         if worker.ping is None or worker.ping.done():
             worker.ping = worker.actor.ping.options(concurrency_group="ping").remote().future()
             worker.pinged_at = time.monotonic()

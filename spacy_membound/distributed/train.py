@@ -16,7 +16,7 @@ from ..training.checkpoint import identity
 from ..training.checkpoint.randomness import get_random_state, set_random_state
 from ..training.session import Session, TrainerFactory
 from .cluster import WorkerError
-from .pool import Pool
+from .pool import RayPool
 from .replica import Replica
 from .resources import Request, connect
 from .shares import training_of
@@ -43,7 +43,9 @@ def on_workers(config: Config, request: Request) -> TrainerFactory:
             theirs = with_budget(settled, resources.max_memory, resources.threads)
             base = session.base
             shared = input_paths(config) + ([base] if base else [])
-            with Pool(resources, Replica, theirs, base, code=request.code, shared=shared) as pool:
+            with RayPool(
+                resources, Replica, theirs, base, code=request.code, shared=shared
+            ) as pool:
                 parallel = ParallelTrainer(session, pool)
                 # Starting Ray draws random numbers, which would change the order of batches.
                 set_random_state(random_state)

@@ -35,7 +35,7 @@ from ..training.checkpoint.weights import write_weights
 from ..training.session import LocalTrainer, Session
 from ..units import format_bytes
 from .packing import Arrays, add_packed, count_bytes, pack
-from .pool import Pool, Worker, WorkerLost
+from .pool import RayPool, RayWorker, WorkerLost
 from .replica import ViewAddress, checksum
 from .shares import Portion, compute_share, split_by_tokens, take_step, trained_models
 
@@ -46,7 +46,7 @@ _CHUNKS_PER_WORKER = 4
 class ParallelTrainer(LocalTrainer):
     """`pool` holds Replicas. `totals` counts steps, bytes and seconds, for benchmarks."""
 
-    def __init__(self, session: Session, pool: Pool) -> None:
+    def __init__(self, session: Session, pool: RayPool) -> None:
         super().__init__(session)
         self.pool = pool
         self.totals: dict[str, float] = Counter()  # type: ignore[assignment]
@@ -152,7 +152,7 @@ class ParallelTrainer(LocalTrainer):
         self._step_info = dict(info)
         callback(nlp, info)
 
-    def _pass_on(self, worker: Worker, excesses: list[Sample]) -> None:
+    def _pass_on(self, worker: RayWorker, excesses: list[Sample]) -> None:
         """Nobody sees a worker's own warnings, and it may be on another machine."""
         for excess in excesses:
             warn(
@@ -191,7 +191,7 @@ class ParallelTrainer(LocalTrainer):
             with writing(path), ZipFile(path, "w") as archive:
                 write_weights(archive, session.nlp, session.optimizer)
 
-            def send(workers: list[Worker]) -> None:
+            def send(workers: list[RayWorker]) -> None:
                 for worker in workers:
                     self.pool.tell(worker, "load", path)
                     for role, view in self._views.items():

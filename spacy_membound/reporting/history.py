@@ -8,7 +8,7 @@ from ..errors import DataError
 from .log import Event, read_events
 
 
-class Span(NamedTuple):
+class MemorySpan(NamedTuple):
     """The peak bytes between two moments, in seconds of running time."""
 
     start: float
@@ -26,7 +26,7 @@ class History:
 
     starts: list[Event] = field(default_factory=list)
     steps: list[Event] = field(default_factory=list)
-    memory: list[Span] = field(default_factory=list)
+    memory: list[MemorySpan] = field(default_factory=list)
     over_budget: list[Event] = field(default_factory=list)
     tuned: Event | None = None
     status: str = "unfinished"
@@ -116,7 +116,7 @@ def read_history(path: Path) -> History:
                 if origin is None:
                     origin = time - history.seconds
                 end = max(time - origin, history.seconds)
-                history.memory.append(Span(history.seconds, end, str(phase), int(host), gpu))
+                history.memory.append(MemorySpan(history.seconds, end, str(phase), int(host), gpu))
             history.add(event)
     except DataError:
         raise

@@ -16,7 +16,7 @@ from .charts import (
     short_number,
     time_axis,
 )
-from .history import History, Span
+from .history import History, MemorySpan
 
 _PHASES = ("train", "evaluate", "save", "initialize", "prepare")
 _SCORE_NAMES = {
@@ -134,7 +134,7 @@ def _memory(history: History, kind: str, **lines: str) -> Chart | None:
     return chart
 
 
-def _thin_spans(spans: Sequence[Span], kind: str) -> list[Span]:
+def _thin_spans(spans: Sequence[MemorySpan], kind: str) -> list[MemorySpan]:
     """Merge neighbours down to a few hundred, keeping the highest and its phase."""
     width = spans[-1].end / (2 * MAX_POINTS)
     merged = [spans[0]]

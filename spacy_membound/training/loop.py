@@ -141,11 +141,10 @@ class Loop:
         with session.nlp.select_pipes(disable=session.training["frozen_components"]):
             update_meta(session.training, session.nlp, info)
         performance = session.nlp.meta["performance"]
-        key, *others = [k for k, weight in session.training["score_weights"].items() if weight] or [
-            ""
-        ]
-        if not others:
-            progress.score_name = session.nlp.membound.evaluation.get(f"{key}_desc", key)
+        weighed = [key for key, weight in session.training["score_weights"].items() if weight]
+        if len(weighed) == 1:
+            details = session.nlp.membound.evaluation
+            progress.score_name = details.get(f"{weighed[0]}_desc", weighed[0])
         is_best = bool(session.rule.accepts(score, progress.results))
         if final:
             progress.final = {"score": score, "is_best": is_best, "performance": performance}

@@ -136,6 +136,11 @@ def _choose_rule(session: Session, added: list[str]) -> BestRule:
         if unjudged := [label for label in added if label not in judged]:
             warn(f"The dev data lacks the new {listed(unjudged)}, so the last model is the best.")
             return BestRule(first_epoch=math.inf)
+    if added and session.sample_size and not session.has_end:
+        raise ConfigError(
+            "New labels are judged after the first epoch, and a stream's may never end.",
+            "Give --training.max_steps N.",
+        )
     if added:
         say("Evaluations begin after the first epoch, once every new example has been seen.")
     trained = nlp.membound.route.training(session.training["frozen_components"]).trained

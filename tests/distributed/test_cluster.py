@@ -56,8 +56,8 @@ for command in json.loads(sys.argv[1]):
 BUSY_DRIVER = """
 import importlib, time
 from spacy_membound.distributed.resources import Request, connect
-from spacy_membound.distributed.pool import Pool
-with connect(Request(1)) as resources, Pool(resources, importlib.import_module, "time") as pool:
+from spacy_membound.distributed.pool import RayPool
+with connect(Request(1)) as resources, RayPool(resources, importlib.import_module, "time") as pool:
     call = pool.ask(pool.workers[0], "sleep", 3600)
     print("ready", flush=True)
     pool.result(call)

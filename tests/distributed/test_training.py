@@ -77,7 +77,7 @@ def test_one_and_two_workers_give_a_single_process_its_gradients(data, monkeypat
     uneven, single = [*examples[:8], *examples[-2:]], examples[3:4]
     with connect(Request(2), max_memory="1GiB") as resources:
         for size in (1, 2):
-            with pools.Pool(replace(resources, size=size), Replica, config) as pool:
+            with pools.RayPool(replace(resources, size=size), Replica, config) as pool:
                 trainer = ParallelTrainer(session, pool)
                 check_gradient(trainer, uneven)
                 arrays = check_gradient(trainer, single)
