@@ -26,6 +26,8 @@ from .passages import Passage, cut_passages, strongest
 from .texts import as_records
 
 Row = dict[str, Any]
+# A text this short may be evidence from end to end.
+_SHORT_TOKENS = 200
 
 
 @overload
@@ -143,7 +145,13 @@ class Explainer:
             chosen = range(best, best + 1)
         for i in chosen:
             positions = None if long_docs.whole else long_docs.positions(length, i)
+            total, n_read = 0.0, 0
             for first, W in self._engine.attribute(pieces[i : i + 1], label, runtime.plan.settings):
                 part = slice(first, first + len(W))
                 weights[part if positions is None else positions[part]] += W / len(chosen)
+                total, n_read = total + W.sum(), part.stop
+            # An encoder gives every token a part of the whole document's leaning. Left in, that
+            # would rank passages by their length.
+            if self._engine.encoder is not None and length > _SHORT_TOKENS:
+                weights[... if positions is None else positions] -= total / n_read / len(chosen)
         return weights

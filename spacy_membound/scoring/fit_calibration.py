@@ -44,7 +44,7 @@ def _minimize(
 
     def measure(theta: Floats) -> tuple[float, Floats, Floats]:
         gradient = pull @ (theta - start)
-        total = [gradient @ (theta - start) / 2, gradient, pull]
+        total: list[Any] = [gradient @ (theta - start) / 2, gradient, pull]
         for scores, gold in table.chunks():
             targets = trust * (gold == POSITIVE) + (1 - trust) * scores.astype(float)
             total = [a + b for a, b in zip(total, loss_of(theta, scores, targets, gold != UNKNOWN))]
@@ -77,7 +77,7 @@ def _newton_step(theta: Floats, gradient: Floats, hessian: Floats, ranges: Range
             step[i], free[i] = theta[i] - allowed, False
             rest = gradient[free] - hessian[free][:, ~free] @ step[~free]
             step[free] = numpy.linalg.solve(hessian[free][:, free], rest)
-    return step
+    return step.astype(float)
 
 
 def _softmax_loss(

@@ -15,7 +15,7 @@ CELL = numpy.dtype([("score", "<f4"), ("gold", "u1")])
 _CHUNK_CELLS = 1 << 15
 
 
-def gold_codes(truths: NDArray[numpy.float32], known: NDArray[numpy.bool_]) -> NDArray[numpy.uint8]:
+def gold_codes(truths: NDArray[Any], known: NDArray[numpy.bool_]) -> NDArray[numpy.uint8]:
     gold = numpy.full(truths.shape, FRACTION, dtype=numpy.uint8)
     gold[truths == 0], gold[truths == 1], gold[~known] = NEGATIVE, POSITIVE, UNKNOWN
     return gold

@@ -1,10 +1,10 @@
+import json
 import random
 from html.parser import HTMLParser
 
 import numpy
 import pytest
 import spacy
-import srsly
 from spacy.tokens import Doc
 from spacy.util import load_config_from_str
 
@@ -172,7 +172,7 @@ def test_the_command_writes_what_python_gives(linear, nlp, tmp_path):
     assert "Peak memory" in run("explain", linear, data, tmp_path / "out.jsonl", "--top-k=2").output
     rows = explain(nlp, [TEXT, EVIDENCE], top_k=2)
     expected = [{"id": id_, **row} for id_, row in zip(["x", 1], rows)]
-    assert list(srsly.read_jsonl(tmp_path / "out.jsonl")) == expected
+    assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == expected
     with pytest.raises(ConfigError, match=".jsonl or .html"):
         run("explain", linear, data, tmp_path / "out.csv")
 

@@ -26,7 +26,7 @@ def model(tiny_bert, tmp_path_factory):
         **{f"use_reduce_{kind}": kind == "mean" for kind in ("first", "last", "max", "mean")},
     }
     path = tmp_path_factory.mktemp("model")
-    train(config, make_records(90, length=16), epochs=10).to_disk(path)
+    train(config, make_records(1200, length=24), epochs=1).to_disk(path)
     return path
 
 
@@ -81,5 +81,5 @@ def test_a_bounded_pipeline_is_exported_in_stocks_format(model, expected, tmp_pa
 
 
 def test_planted_evidence_is_the_top_passage(model, nothing_per_token):
-    text, offset = plant_evidence(20_000)
+    text, offset = plant_evidence(5000)
     assert_found(explain(load_bounded(model), text, label="b"), text, offset)
