@@ -91,7 +91,13 @@ class TextClassifier:
             # The trained pipeline's cycles would otherwise stay beside the loaded one.
             gc.collect()
             release()
-            return self._adopt(load_bounded(folder / "run" / "model-best"), targets)
+            nlp = load_bounded(folder / "run" / "model-best")
+        if path.parent == folder:
+            # `train --from` reads the saved config, and the folder is gone.
+            nlp.config["paths"]["train"] = None
+            for reader in nlp.config["corpora"].values():
+                reader.pop("cache_dir", None)
+        return self._adopt(nlp, targets)
 
     def predict_proba(self, X: Texts) -> NDArray[numpy.float32]:
         """(texts, classes), in the order of `classes_`."""
@@ -131,7 +137,9 @@ class TextClassifier:
         """Write a spaCy pipeline, which the commands and `spacy.load` open too."""
         nlp = self.nlp
         self._targets.record(nlp.meta)
-        params = {**self.get_params(), "model": self.model and str(self.model)}
+        # A parameter from a grid may be one of NumPy's numbers.
+        params = {name: numpy.asarray(value).item() for name, value in self.get_params().items()}
+        params["model"] = self.model and str(self.model)
         nlp.meta["membound_params"] = {"version": 1, **params}
         nlp.to_disk(Path(path))
 

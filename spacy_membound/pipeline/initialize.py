@@ -1,7 +1,7 @@
 """Initialisation: survey the corpus, plan, refuse what can't fit, then allocate."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -14,7 +14,7 @@ from spacy.training import Example
 from spacy.util import registry
 from thinc.api import Model, Optimizer
 
-from ..compat.language import validate_cats
+from ..compat.language import is_rehearsing, validate_cats
 from ..corpus.examples import ExampleBatch, view_of
 from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
@@ -41,6 +41,7 @@ def initialize(
     *,
     listed: bool,
     resuming: bool,
+    updating: Collection[str],
 ) -> Optimizer:
     """Stock's `initialize`, with vectors left on disk and a sample in place of the corpus."""
     nlp, guard = runtime.nlp, runtime.budget.guard
@@ -50,6 +51,13 @@ def initialize(
     vectors = config["initialize"]["vectors"]
     # Sourced components have loaded theirs already, and stock checks the two against each other.
     on_disk = vectors is not None and not nlp.meta.get("_sourced_vectors_hashes")
+
+    # spaCy disables a sourced classifier here, and has told it that its training resumes. Any
+    # other disabled one is only standing by, and these examples are not meant for it.
+    going_on = {*updating, *(name for name, pipe in nlp.components if is_rehearsing(pipe))}
+    going_on = going_on.intersection(nlp.disabled).difference(
+        config["training"]["frozen_components"]
+    )
 
     # Called when the first component asks for examples. By then `before_init`, the lookups and
     # the tokenizer's own initialisation have had their say in how text is tokenised.
@@ -61,7 +69,9 @@ def initialize(
         if get_examples is None:
             prepared: tuple[GetExamples, Sequence[str]] = _prepare_blind(runtime), ()
         else:
-            prepared = _prepare(runtime, get_examples, listed=listed, resuming=resuming)
+            prepared = _prepare(
+                runtime, get_examples, listed=listed, resuming=resuming, going_on=going_on
+            )
         _load_frozen_transformers(runtime, config["training"]["frozen_components"])
         return prepared
 
@@ -80,12 +90,14 @@ def initialize(
             _, labels = prepare()
     finally:
         block["vectors"] = setting
-    kept = set(nlp.disabled) - set(config["training"]["frozen_components"])
-    for _, textcat in classifiers(nlp):
+    fresh = dict(classifiers(nlp))
+    for textcat in fresh.values():
         Calibration.forget(textcat)
     with _all_enabled(nlp):
-        sourced = (name for name, pipe in classifiers(nlp) if name in kept and is_exclusive(pipe))
-        if any(name not in config["training"]["frozen_components"] for name, _ in classifiers(nlp)):
+        sourced = (
+            name for name, pipe in classifiers(nlp) if name in going_on and is_exclusive(pipe)
+        )
+        if fresh or going_on & runtime.route.classifiers.keys():
             check_learnt(runtime, labels, sourced=next(sourced, None))
     release()
     return optimizer
@@ -121,7 +133,12 @@ def _validated(nlp: Language, examples: Iterable[Example]) -> Iterator[Example]:
 
 
 def _prepare(
-    runtime: Runtime, get_examples: GetExamples, *, listed: bool, resuming: bool
+    runtime: Runtime,
+    get_examples: GetExamples,
+    *,
+    listed: bool,
+    resuming: bool,
+    going_on: Collection[str],
 ) -> tuple[GetExamples, Sequence[str]]:
     """The examples to show the components, and the labels that the corpus uses."""
     nlp = runtime.nlp
@@ -159,9 +176,9 @@ def _prepare(
         stats = replace(files, labels=stats.labels)
     fresh = [name for name, _ in classifiers(nlp)]
     with _all_enabled(nlp):
-        trained = [(name, pipe) for name, pipe in classifiers(nlp) if name not in frozen]
+        trained = [(name, pipe) for name, pipe in classifiers(nlp) if name in (*fresh, *going_on)]
         check_views(nlp, train, dev)
-        record_reading(nlp, train, frozen)
+        record_reading(nlp, train, [*frozen, *(set(nlp.pipe_names) - dict(trained).keys())])
         plan = plan_training(runtime, stats, dev.stats() if dev else dev_files, listed=listed)
         plan.check()
         for view, is_train in ((train, True), (dev, False)):

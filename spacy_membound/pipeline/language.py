@@ -54,12 +54,16 @@ class BoundedLanguage(Language):
         sgd: Optimizer | None = None,
         listed: bool = True,
         resuming: bool = False,
+        updating: Collection[str] = (),
     ) -> Optimizer:
         """`listed`: the training loop will keep a list of the examples. `resuming`: a checkpoint
-        will replace what initialisation learns from the corpus."""
+        will replace what initialisation learns from the corpus. `updating` names the trained
+        components, disabled now, that will go on training on these examples."""
         if get_examples is not None and not callable(get_examples):
             return super().initialize(get_examples, sgd=sgd)
-        return initialize(self.membound, get_examples, sgd, listed=listed, resuming=resuming)
+        return initialize(
+            self.membound, get_examples, sgd, listed=listed, resuming=resuming, updating=updating
+        )
 
     def update(
         self,

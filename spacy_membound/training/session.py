@@ -118,6 +118,7 @@ def initialize(
             sgd=first.optimizer,
             listed=limit is None and not isinstance(first.train_corpus, Corpus),
             resuming=resuming,
+            updating=sourced,
         )
     _check_listeners(nlp, frozen, first.training["annotating_components"])
     rule = _choose_rule(first, added)

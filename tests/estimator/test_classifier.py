@@ -12,6 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.preprocessing import MultiLabelBinarizer
+from spacy.training import Example
 
 from benchmarks.measure import measure
 from spacy_membound import DataError, TextClassifier
@@ -39,7 +40,9 @@ def tagged(n, seed):
 def fitted():
     frame = pandas.DataFrame({"text": column(TRAIN, "text"), "y": numbers(TRAIN)})
     frame.index += 100
-    return TextClassifier(max_memory="2GiB").fit(frame["text"], frame["y"])
+    return TextClassifier(max_memory="2GiB", random_state=numpy.int64(0)).fit(
+        frame["text"], frame["y"]
+    )
 
 
 def test_labels_come_back_in_the_type_given(fitted):
@@ -65,6 +68,17 @@ def test_it_is_saved_as_a_pipeline_and_pickles(fitted, tmp_path):
         assert copy.predict(texts).tolist() == numbers(TEST)
         numpy.testing.assert_allclose(copy.predict_proba(texts), fitted.predict_proba(texts), 1e-6)
     assert set(spacy.load(tmp_path / "model")("a").cats) == {"2", "10", "33"}
+    assert ".fit-" not in (tmp_path / "model" / "config.cfg").read_text()
+
+
+def test_initialising_another_component_leaves_the_classifier_as_it_is(fitted, tmp_path):
+    fitted.save(tmp_path / "model")
+    nlp, text = spacy.load(tmp_path / "model"), TEST[0]["text"]
+    nlp.add_pipe("tagger")
+    example = Example.from_dict(nlp.make_doc("quite new words"), {"tags": ["A", "B", "A"]})
+    with nlp.select_pipes(enable="tagger"):
+        nlp.initialize(lambda: [example] * 3)
+    assert nlp(text).cats == pytest.approx(fitted.nlp(text).cats, rel=1e-6)
 
 
 @pytest.mark.parametrize("form", ["list", "matrix", "file"])
