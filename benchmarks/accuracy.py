@@ -1,8 +1,7 @@
-"""Test accuracy, time and peak memory of the presets and their peers, on two real tasks.
+"""Test scores, CPU time and peak memory of the presets and their peers, on six real tasks.
 
-Time runs from raw text to the test score, with start-up, tokenising and any choice on dev.
-The presets run as shipped. Stock's models stop after ten epochs or `--seconds` of training,
-whichever is first. Run it on an otherwise idle machine.
+Time runs from raw text to the test predictions, with start-up, tokenising and any choice on dev.
+The presets run as shipped. The slower systems run on fewer tasks, and seeds unless `--all`.
 """
 
 import argparse
@@ -12,99 +11,160 @@ import shutil
 import sys
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy
+import srsly
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
 
 from spacy_membound.config.init_config import build_config
-from spacy_membound.units import format_bytes
 
-from .accuracy_data import TASKS, find_corpus, write_task
-from .commands import cold_cache, edit_config, spacy_command
+from .accuracy_data import MULTILABEL, TASKS, find_corpus, read_movie_reviews, write_task
+from .accuracy_peers import PEERS, read_split
+from .commands import BUDGET, cold_cache, edit_config, spacy_command
 from .measure import ROOT, Measured, measure, print_table, save_result, work_dir
 
+EXCLUSIVE = tuple(task for task in TASKS if task not in MULTILABEL)
+LONG, SHORT = ("era", "movie_reviews"), ("sentence_polarity", "qc")
+
+
+class System(NamedTuple):
+    title: str
+    tasks: tuple[str, ...] = TASKS
+    n_seeds: int = 3
+    # For ours, the arguments of `build_config`.
+    options: Any = None
+
+
 SYSTEMS = {
-    "linear": "linear preset",
-    "cnn": "cnn preset",
-    "truncate": "linear, first 512 tokens",
-    "window": "linear, windows of 512",
-    "bow": "Stock bag of words",
-    "ensemble": "Stock ensemble",
-    "svm": "scikit-learn TF-IDF, LinearSVC",
-    "sgd": "scikit-learn hashing, SGD",
-    "fasttext": "fastText (floret)",
-}
-OURS = {
-    "linear": {"preset": "linear"},
-    "cnn": {"preset": "cnn"},
-    "truncate": {"preset": "linear", "long_docs": "truncate", "max_tokens": 512},
-    "window": {"preset": "linear", "long_docs": "window", "max_tokens": 512},
+    "linear": System("`linear`", options={}),
+    "svm": System("TF-IDF, LinearSVC"),
+    "svm_tuned": System("The same, tuned on dev"),
+    "svm_characters": System("Character n-grams, LinearSVC", ("udhr",)),
+    "sgd": System("Hashing, IDF, SGD", EXCLUSIVE, 1),
+    "fasttext": System("fastText (floret)", EXCLUSIVE, 1),
+    "bow": System("Stock bag of words", ("movie_reviews", *SHORT), 1),
+    "ensemble": System("Stock ensemble", SHORT, 1),
+    "cnn": System("`cnn`", SHORT, 3, {"preset": "cnn"}),
+    "cnn_vectors": System("`cnn` with word vectors", SHORT, 3, {"preset": "cnn"}),
+    "truncate": System("`linear`, first 512 tokens", LONG, 1, {"long_docs": "truncate"}),
+    "window": System("`linear`, windows of 512", LONG, 1, {"long_docs": "window"}),
 }
 
 
-def run_ours(system: str, folder: Path, seed: int) -> list[Measured]:
-    config, output = folder / "ours.cfg", folder / "ours"
-    build_config(**OURS[system], max_memory="512MiB").to_disk(config, interpolate=False)
+def write_config(name: str, task: str, seed: int, folder: Path, vectors: str | None) -> Path:
+    options = {"preset": "linear"} | SYSTEMS[name].options
+    options = options | ({"max_tokens": 512} if "long_docs" in options else {})
+    path = folder / "ours.cfg"
+    config = build_config(**options, multilabel=task in MULTILABEL, max_memory=BUDGET)
+    config.to_disk(path, interpolate=False)
     changes: dict[str, Any] = {
-        f"paths.{name}": folder / f"{name}.jsonl" for name in ("train", "dev")
+        f"paths.{part}": folder / f"{part}.jsonl" for part in ("train", "dev")
     }
     changes["system.seed"] = seed
-    edit_config(config, config, changes)
+    if name == "cnn_vectors":
+        changes["paths.vectors"] = vectors
+        changes["components.textcat.model.tok2vec.embed.include_static_vectors"] = True
+    return edit_config(path, path, changes)
+
+
+def run_ours(config: Path, folder: Path) -> list[Measured]:
+    output = folder / "ours"
     shutil.rmtree(output, ignore_errors=True)
     env = cold_cache(folder / "cache")
     commands = [
         ["train", config, "-o", output],
-        ["evaluate", output / "model-best", folder / "test.jsonl", "-o", folder / "scores.json"],
+        ["apply", output / "model-best", folder / "test.jsonl", folder / "predicted.jsonl"],
     ]
     return [measure(spacy_command("membound", *command), env=env).check() for command in commands]
 
 
-def run_system(system: str, folder: Path, seed: int, seconds: float) -> dict[str, Any]:
-    scores = folder / "scores.json"
-    scores.unlink(missing_ok=True)
-    if system in OURS:
-        runs = run_ours(system, folder, seed)
-    else:
-        command = [sys.executable, "-m", "benchmarks.accuracy_peers", system, folder, seed, seconds]
-        runs = [measure(command, cwd=ROOT).check()]
-    return {
-        "accuracy": json.loads(scores.read_text())["cats_accuracy"],
-        "seconds": sum(run.seconds for run in runs),
-        "peak_bytes": max(run.peak_bytes for run in runs),
+def score(rows: list[dict[str, Any]], gold: list[list[str]]) -> dict[str, float]:
+    """Micro F is the accuracy on an exclusive task. Macro F is over the test set's labels."""
+    found = [row["labels"] if "labels" in row else [row["label"]] for row in rows]
+    binarizer = MultiLabelBinarizer().fit(gold + found)
+    Y, P = binarizer.transform(gold), binarizer.transform(found)
+    scores = {
+        "micro_f": f1_score(Y, P, average="micro"),
+        "macro_f": f1_score(Y, P, average="macro", labels=Y.any(axis=0).nonzero()[0]),
     }
+    if "label" in rows[0]:
+        sure = numpy.array([max(row["cats"].values()) for row in rows])
+        gaps = numpy.bincount((sure * 10).astype(int).clip(0, 9), sure - (Y & P).sum(axis=1))
+        scores["calibration_error"] = abs(gaps).sum() / len(rows)
+    return scores
 
 
-def print_results(rows: list[dict[str, Any]], tasks: list[str], systems: list[str]) -> None:
-    for task in tasks:
-        table = []
-        for system in systems:
-            runs = [row for row in rows if (row["task"], row["system"]) == (task, system)]
-            scores = [run["accuracy"] for run in runs]
-            table.append(
-                [
-                    SYSTEMS[system],
-                    f"{mean(scores):.3f}",
-                    f"{min(scores):.3f} to {max(scores):.3f}",
-                    f"{mean(run['seconds'] for run in runs):.1f}",
-                    format_bytes(max(run["peak_bytes"] for run in runs)),
-                ]
-            )
-        print_table([task, "Accuracy", "Over the seeds", "Seconds", "Peak memory"], table)
+def cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
+def run_system(name: str, task: str, seed: int, folder: Path, args: Any) -> dict[str, Any]:
+    predicted = folder / "predicted.jsonl"
+    predicted.unlink(missing_ok=True)
+    start = cpu_seconds()
+    if name in PEERS:
+        module = "benchmarks.accuracy_peers"
+        command = [sys.executable, "-m", module, name, folder, seed, args.seconds]
+        # BLAS threads that wait for each other would add to a peer's CPU time.
+        runs = [measure(command, cwd=ROOT, env={"OPENBLAS_NUM_THREADS": "1"}).check()]
+    else:
+        runs = run_ours(write_config(name, task, seed, folder, args.vectors), folder)
+    cost = {"cpu_seconds": cpu_seconds() - start, "peak_bytes": max(r.peak_bytes for r in runs)}
+    return score(list(srsly.read_jsonl(predicted)), read_split(folder, "test")[1]) | cost
+
+
+def run_folds(folder: Path, nltk_data: Path) -> dict[str, float]:
+    """Ten-fold cross-validation of `linear` on all movie reviews."""
+    records = read_movie_reviews(find_corpus("movie_reviews", nltk_data))
+    srsly.write_jsonl(folder / "train.jsonl", records)
+    config, output = write_config("linear", "movie_reviews", 0, folder, None), folder / "folds"
+    shutil.rmtree(output, ignore_errors=True)
+    command = spacy_command("membound", "crossval", config, "-k", 10, "-o", output)
+    measure(command, env=cold_cache(folder / "cache")).check()
+    scores = json.loads((output / "scores.json").read_text())
+    return {name: scores[name]["cats_accuracy"] for name in ("mean", "std")}
+
+
+def print_results(rows: list[dict[str, Any]], tasks: list[str]) -> None:
+    def cell(name: str, task: str, key: str, form: str, unit: float) -> str:
+        runs = [row for row in rows if (row["system"], row["task"]) == (name, task) and key in row]
+        return format(mean(run[key] for run in runs) / unit, form) if runs else ""
+
+    for title, *figure in [
+        ("Accuracy, or micro F", "micro_f", ".3f", 1),
+        ("Macro F", "macro_f", ".3f", 1),
+        ("Calibration error", "calibration_error", ".3f", 1),
+        ("CPU seconds", "cpu_seconds", ".0f", 1),
+        ("Peak MiB", "peak_bytes", ".0f", 2**20),
+    ]:
+        table = [
+            [system.title, *(cell(name, task, *figure) for task in tasks)]
+            for name, system in SYSTEMS.items()
+        ]
+        print_table([title, *tasks], [row for row in table if any(row[1:])])
 
 
 def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--nltk-data", type=Path, default=os.environ.get("NLTK_DATA"), help="or $NLTK_DATA")
+    add("--vectors", help="a pipeline with word vectors, such as en_core_web_lg")
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     add("--systems", nargs="+", choices=list(SYSTEMS), default=list(SYSTEMS))
     add("--seeds", type=int, default=3, help="how many")
-    add("--seconds", type=float, default=20, help="training time of stock's models")
+    add("--all", action="store_true", help="run every system on every seed")
+    add("--seconds", type=float, default=45, help="CPU time for training stock's models")
     add("--resume", action="store_true", help="keep earlier runs that had the same allowance")
     add("--quick", action="store_true", help="a smoke run; writes no result")
     args = parser.parse_args()
     if args.quick:
         args.tasks, args.seeds, args.seconds = ["era"], 1, 1
-    if "movie_reviews" in args.tasks:
-        find_corpus("movie_reviews", args.nltk_data)
+    if not args.vectors:
+        args.systems = [name for name in args.systems if name != "cnn_vectors"]
+    for task in set(args.tasks) - {"era"}:
+        find_corpus(task, args.nltk_data)
     return args
 
 
@@ -113,22 +173,29 @@ def main() -> None:
     work = work_dir("accuracy-quick" if args.quick else "accuracy")
     journal = work / f"runs-{args.seconds:g}s.json"
     finished = json.loads(journal.read_text()) if args.resume and journal.exists() else {}
-    rows = []
+    result: dict[str, Any] = {"allowance_seconds": args.seconds, "runs": []}
+
+    def recall(key: str, run: Any, *arguments: Any) -> Any:
+        if key not in finished:
+            finished[key] = run(*arguments)
+            journal.write_text(json.dumps(finished))
+        print(f"{key}: {finished[key]}", flush=True)
+        return finished[key]
+
+    if "movie_reviews" in args.tasks and "linear" in args.systems:
+        result["ten_folds"] = recall("ten folds", run_folds, work, args.nltk_data)
     for seed in range(args.seeds):
         for task in args.tasks:
             write_task(task, seed, work, nltk_data=args.nltk_data, quick=args.quick)
-            for system in args.systems:
-                key = f"{task}, seed {seed}, {system}"
-                if key not in finished:
-                    finished[key] = run_system(system, work, seed, args.seconds)
-                    journal.write_text(json.dumps(finished))
-                run = finished[key]
-                print(f"{key}: {run['accuracy']:.3f} in {run['seconds']:.0f} s", flush=True)
-                rows.append({"task": task, "seed": seed, "system": system, **run})
+            for name in args.systems:
+                if task in SYSTEMS[name].tasks and (args.all or seed < SYSTEMS[name].n_seeds):
+                    key = f"{task}, seed {seed}, {name}"
+                    run = recall(key, run_system, name, task, seed, work, args)
+                    result["runs"].append({"task": task, "seed": seed, "system": name, **run})
     print()
-    print_results(rows, args.tasks, args.systems)
+    print_results(result["runs"], args.tasks)
     if not args.quick:
-        save_result("accuracy", {"allowance_seconds": args.seconds, "runs": rows})
+        save_result("accuracy", result)
 
 
 if __name__ == "__main__":

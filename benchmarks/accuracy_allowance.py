@@ -14,15 +14,15 @@ def limited(batcher: dict[str, Any], seconds: float) -> dict[str, Any]:
 
 @spacy.registry.batchers("benchmarks.until.v1")
 def until(seconds: float, batcher: Callable) -> Callable:
-    """Another batcher's batches, until `seconds` after the first of them. Any epochs left
+    """Another batcher's batches, until `seconds` of CPU time after the first. Any epochs left
     then get one batch each, since an epoch without any is an error."""
     deadline = None
 
     def batch(examples: Iterable) -> Iterator[list]:
         nonlocal deadline
         for i, examples_of_batch in enumerate(batcher(examples)):
-            deadline = deadline or time.monotonic() + seconds
-            if i and time.monotonic() > deadline:
+            deadline = deadline or time.process_time() + seconds
+            if i and time.process_time() > deadline:
                 return
             yield examples_of_batch
 
