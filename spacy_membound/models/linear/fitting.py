@@ -53,7 +53,7 @@ def refit(node: Model, documents: Documents, n_labels: int, get_targets: GetTarg
     node.set_param("index", index.cells)
     weights = _weigh_rows(node, documents, n_labels, get_targets)
     weights[moved] = node.get_param("weights")[: len(moved)]
-    table = numpy.zeros((features.length + 1, W.shape[1]), dtype=numpy.float32)
+    table: Any = numpy.zeros((features.length + 1, W.shape[1]), dtype=numpy.float32)
     table[moved[: len(W)]] = W[: len(moved)]
     node.set_param("weights", weights)
     node.set_param("W", table)
@@ -111,7 +111,7 @@ def _count_buckets(features: Weighted, documents: Documents) -> Ints:
 
 def _weigh_rows(
     node: Model, documents: Documents, n_labels: int, get_targets: GetTargets
-) -> Floats:
+) -> Any:
     """The node's "weights" for its index. Also sets its "boost"."""
     layer = node.attrs["array_layer"]
     features, index = layer.features, layer.features.index(node)

@@ -76,7 +76,7 @@ class LinearLayer:
 
     def restore_rows(self, node: Model) -> None:
         """Bring back the rows that saving left out."""
-        W = node.get_param("W")
+        W: Any = node.get_param("W")
         if len(W) <= self.features.length:
             node.set_param("W", _pad(W, self.features.length + 1, W.shape[1]))
 
@@ -87,14 +87,18 @@ class LinearLayer:
         W: Any = node.get_param("W")
         if self.rank:
             added = self._draw_signs(nO - old) - 1 / math.sqrt(self.rank)
-            node.set_param("codes", numpy.hstack([node.get_param("codes"), added]))
+            codes: Any = _pad(node.get_param("codes"), len(added), nO)
+            codes[:, old:] = added
+            node.set_param("codes", codes)
             node.set_param("b", _pad(node.get_param("b") + shift / _BIAS, nO, 1))
         else:
             W = _pad(W[: count_trained_rows(W)], len(W), nO)
             W[self.features.constant_row, :old] += shift / CONSTANT
             node.set_param("W", W)
         if "boost" in node.param_names:
-            node.set_param("boost", numpy.pad(node.get_param("boost"), (0, nO - old)))
+            boost: Any = node.get_param("boost")
+            boost = numpy.pad(boost, (0, nO - old))
+            node.set_param("boost", boost)
         set_outputs(node, nO)
 
     def forward(
@@ -139,7 +143,7 @@ class LinearLayer:
         return Y, backprop
 
     def attribute(
-        self, node: Model, document: Documents, dY: Floats
+        self, node: Model, document: Documents, dY: Any
     ) -> Iterator[tuple[int, numpy.ndarray]]:
         """Each token's share of the logits times dY. The rest is an empty document's."""
         W: Any = node.get_param("W")

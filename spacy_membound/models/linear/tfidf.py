@@ -1,6 +1,7 @@
 """The features of version 1: one unit-length TF-IDF vector of hashed n-grams."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy
 from thinc.api import Model
@@ -43,7 +44,8 @@ class Tfidf(Features):
 
     def weigh(self, node: Model, kind: int, counts: Counts, n_docs: int) -> Floats:
         values = damp(counts.counts)
-        values *= numpy.take(node.get_param("idf"), counts.numbers)
+        idf: Any = node.get_param("idf")
+        values *= idf.take(counts.numbers)
         return scale_to_unit(values, counts.docs, n_docs)
 
     def blocks(self, rows: Ints) -> Ints:

@@ -1,6 +1,7 @@
 """The features of version 2: words, phrases and spelling, each weighed by itself."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy
 from thinc.api import Model
@@ -93,7 +94,8 @@ class Weighted(Features):
 
     def weigh(self, node: Model, kind: int, counts: Counts, n_docs: int) -> Floats:
         values = damp(counts.counts)
-        values *= numpy.take(node.get_param("weights"), counts.numbers) + 1
+        weights: Any = node.get_param("weights")
+        values *= weights.take(counts.numbers) + 1
         # Those without a row are rare, so each occurrence is taken for a different one.
         n_rowless = counts.numbers.searchsorted(1)
         values[:n_rowless] = numpy.sqrt(counts.counts[:n_rowless])
