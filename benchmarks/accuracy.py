@@ -46,7 +46,7 @@ SYSTEMS = {
     "fasttext": System("fastText (floret)", EXCLUSIVE, 1),
     "bow": System("Stock bag of words", ("movie_reviews", *SHORT), 1),
     "ensemble": System("Stock ensemble", SHORT, 1),
-    "cnn": System("`cnn`", SHORT, 3, {"preset": "cnn"}),
+    "cnn": System("`cnn`", SHORT, 1, {"preset": "cnn"}),
     "cnn_vectors": System("`cnn` with word vectors", SHORT, 3, {"preset": "cnn"}),
     "truncate": System("`linear`, first 512 tokens", LONG, 1, {"long_docs": "truncate"}),
     "window": System("`linear`, windows of 512", LONG, 1, {"long_docs": "window"}),
