@@ -109,9 +109,7 @@ def _count_buckets(features: Weighted, documents: Documents) -> Ints:
     return frequencies
 
 
-def _weigh_rows(
-    node: Model, documents: Documents, n_labels: int, get_targets: GetTargets
-) -> Any:
+def _weigh_rows(node: Model, documents: Documents, n_labels: int, get_targets: GetTargets) -> Any:
     """The node's "weights" for its index. Also sets its "boost"."""
     layer = node.attrs["array_layer"]
     features, index = layer.features, layer.features.index(node)
