@@ -16,7 +16,7 @@ from thinc.api import Config
 from ..compat.cache_folder import scratch_folder
 from ..config.init_config import build_config
 from ..config.packages import check_packages
-from ..errors import ConfigError, MemboundError
+from ..errors import ConfigError, DataError, MemboundError
 from ..inference.classify import score_texts
 from ..inference.evaluate_file import evaluate_file
 from ..inference.explain import explain
@@ -119,11 +119,15 @@ class TextClassifier:
         """The share of the texts with the right label, or with just the right labels."""
         if (path := as_path(X, y)) is not None:
             return evaluate_file(self.nlp, path)["cats_accuracy"]
-        guesses = Targets().read(self.predict(X))
-        right = [
-            guess == gold if isinstance(guess, str) else set(guess) == set(gold)
-            for guess, gold in paired(guesses, Targets().read(y))
-        ]
+        guesses, golds = self._as_sets(self.predict(X)), self._as_sets(y)
+        given = set().union(*golds)
+        if given and given.isdisjoint(self.classes_.tolist()):
+            raise DataError(
+                f"y has none of the model's labels. It has {list(given)[:5]}, "
+                f"and the model has {self.classes_.tolist()[:5]}.",
+                "Give the labels as fit was given them.",
+            )
+        right = [guess == gold for guess, gold in paired(guesses, golds)]
         return float(numpy.average(right, weights=sample_weight))
 
     def explain(self, X: Texts, *, label: Any = None, top_k: int = 5) -> list[dict[str, Any]]:
@@ -228,6 +232,13 @@ class TextClassifier:
         self.nlp_, self._targets = nlp, targets
         self.classes_, self._columns = targets.classes(self._textcat().labels)
         return self
+
+    def _as_sets(self, y: Any) -> list[set[Any]]:
+        """Each text's labels. One with the name of a class stands for it, as "1" does for 1."""
+        given = Targets()
+        rows = [[names] if isinstance(names, str) else names for names in given.read(y)]
+        own = dict(zip((self._textcat().labels[i] for i in self._columns), self.classes_.tolist()))
+        return [{own.get(name, given.by_name[name]) for name in row} for row in rows]
 
     def _textcat(self) -> Any:
         return next(iter(find_classifiers(self.nlp).values()))

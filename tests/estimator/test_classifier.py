@@ -53,6 +53,8 @@ def test_labels_come_back_in_the_type_given(fitted):
     numpy.testing.assert_allclose(fitted.predict_proba(texts), expected, atol=1e-5)
     wrong = [2] * 7 + numbers(TEST)[7:]
     assert fitted.score(texts, wrong) == pytest.approx(accuracy_score(wrong, numbers(TEST)))
+    with pytest.raises(DataError, match="none of the model's labels"):
+        fitted.score(texts, column(TEST, "label"))
 
 
 def test_it_explains_with_the_callers_labels(fitted):
