@@ -1,5 +1,6 @@
 """A caller's labels, of any type, to a pipeline's names for them and back."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,7 @@ from ..sources.labels import is_missing, label_name
 
 META_KEY = "membound_classes"
 _VERSION = 1
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _PLAIN = (str, int, float, bool)
 
 
@@ -45,6 +47,10 @@ class Targets:
 
     def classes(self, names: Iterable[str]) -> tuple[NDArray[Any], list[int]]:
         """The labels with these names, sorted, and where each stands among `names`."""
+        names = list(names)
+        if {*map(type, self.by_name.values())} == {int}:
+            # `train --from` may have added labels, and knows only their names.
+            self.by_name |= {name: int(name) for name in names if _INTEGER.fullmatch(name)}
         values = [self.by_name.get(name, name) for name in names]
         try:
             order = sorted(range(len(values)), key=values.__getitem__)

@@ -16,6 +16,7 @@ from spacy.training import Example
 
 from benchmarks.measure import measure
 from spacy_membound import DataError, TextClassifier
+from spacy_membound.estimator.targets import Targets
 from tests.helpers import make_records, write_jsonl
 
 TRAIN, TEST = make_records(150), make_records(21, seed=1)
@@ -135,6 +136,10 @@ def test_scikit_learns_model_selection_takes_it():
 def test_bad_input_is_named(X, y, message):
     with pytest.raises(DataError, match=message):
         TextClassifier().fit(X, y)
+
+
+def test_a_label_that_an_update_added_has_the_others_type():
+    assert Targets("one", {"0": 0, "1": 1}).classes(["1", "0", "2"])[0].tolist() == [0, 1, 2]
 
 
 def test_it_must_be_fitted_first():
