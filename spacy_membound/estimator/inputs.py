@@ -36,7 +36,9 @@ def as_path(X: Texts, y: Any = None) -> Path | None:
 
 def has_label_lists(path: Path, reader_options: dict[str, Any]) -> bool:
     """Whether any document of the file has other than exactly one label."""
-    records = read_records(path, ReadOptions(**reader_options), faults=Faults())
+    names = reader_options.keys() - {"long_docs", "max_tokens"}
+    options = ReadOptions(**{name: reader_options[name] for name in names})
+    records = read_records(path, options, faults=Faults())
     with closing(records):
         found = next((r for r in records if sum(r.cats.values()) != 1), None)
     if found is not None:

@@ -145,9 +145,16 @@ class BoundedLanguage(Language):
                 scores = evaluate(self.membound, examples, **options)
             else:
                 # Other components' scorers need every annotated Doc at once.
+                examples = list(examples)
                 scores = super().evaluate(
                     examples, batch_size=batch_size, component_cfg=component_cfg, **options
                 )
+                weights = self.config["training"].get("score_weights", {})
+                # spaCy would count a weighted score that only we compute as 0, without a word.
+                missing = [k for k in weights if k.startswith("cats_") and k not in scores]
+                if route.classifiers and any(weights[k] for k in missing) and not options:
+                    ours = evaluate(self.membound, examples)
+                    scores |= {key: ours[key] for key in missing if key in ours}
         self.membound.release()
         return scores
 

@@ -20,7 +20,7 @@ from ..store.stats import CorpusStats
 from ..tokens.documents import Documents
 from ..units import format_bytes
 from .budget_block import callback_block
-from .frozen import EncodedCache
+from .frozen import EncodedCache, is_stored
 from .transformer_spans import bound_transformers
 
 T = TypeVar("T")
@@ -86,9 +86,10 @@ class Runtime:
         vars(self).pop("plan", None)
 
     def pooled(self, name: str, documents: Documents) -> Array | None:
-        """The encoder's part of a classifier, from the cache on disk. None unless the pipeline is
-        being trained, with a transformer among its `frozen_components`."""
-        if self.train_stats is None:
+        """The encoder's part of a classifier, from the cache on disk. None unless a transformer is
+        among the `frozen_components`, and these documents are likely to come again: the pipeline
+        is being trained, or they are from a store."""
+        if self.train_stats is None and not is_stored(documents):
             return None
         if name not in self.encoded:
             way = self.route.classifiers[name]

@@ -94,3 +94,10 @@ def test_a_classifier_called_by_itself_gives_the_pipelines_scores(data):
     numpy.testing.assert_allclose(
         list(textcat(ours(TEXTS[0])).cats.values()), expected[0], atol=1e-5
     )
+
+
+def test_a_weighted_score_of_ours_is_there_beside_other_components(data):
+    ours, _ = make_twins(data, **{"training.score_weights": {"cats_headline": 1.0}})
+    expected = ours.evaluate(stock_examples(ours, data))["cats_headline"]
+    ours.add_pipe("sentencizer")
+    assert ours.evaluate(stock_examples(ours, data))["cats_headline"] == expected > 0

@@ -7,6 +7,7 @@ from spacy_membound import ConfigError, TextClassifier, classify, load_bounded
 from spacy_membound.config.init_config import build_config
 from spacy_membound.corpus.reader import create_corpus
 from spacy_membound.engine.engine import Engine
+from spacy_membound.inference.evaluate_file import evaluate_file
 from spacy_membound.models.pretrained.architectures import with_length
 from spacy_membound.training.run import train
 from tests.guides import follow
@@ -56,6 +57,11 @@ def test_a_frozen_encoder_sees_each_document_once(tmp_path, tiny_bert, encoded):
     more = [*records[::-1], *make_records(5, seed=1)]
     train(preset(tmp_path, tiny_bert, more, frozen=True), tmp_path / "second")
     assert sum(encoded) == 35
+    evaluate_file(
+        load_bounded(tmp_path / "second" / "model-best"),
+        write_jsonl(tmp_path / "new.jsonl", [*more, *make_records(1, seed=2)]),
+    )
+    assert sum(encoded) == 36
 
 
 @pytest.mark.parametrize("change", ["weights", "spans"])
