@@ -38,7 +38,7 @@ def train(name: str, work: Path) -> Path:
         measure(spacy_command("membound", "init-config", config, "--force")).check()
     else:
         config = adapt_config(work)
-        options += ["--training.max_epochs", 5, "--training.eval_frequency", 10**6]
+        options += ["--training.max_epochs", 2, "--training.eval_frequency", 10**6]
         options += ["--training.batcher.size", 8]
     command = ["train", config, "-o", work / name, "--resume", *options]
     measure(spacy_command("membound", *command)).check()

@@ -37,7 +37,7 @@ def export_pipeline(
     check_destination(folder, path)
     config = load_config(folder / "config.cfg")
     package = (
-        f"To ship it as it is, run: python -m spacy package {folder} OUTPUT_FOLDER\n"
+        f"To ship it as it is, run: python -m spacy package {folder} .\n"
         "That package installs the plugin with it."
     )
     needed = [

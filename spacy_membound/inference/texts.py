@@ -12,7 +12,7 @@ def as_records(texts: Iterable[str], caller: str) -> Iterator[Record]:
     """Refuses at once what can be iterated over, but wouldn't give the documents that way."""
     given: Any = texts
     if isinstance(given, (str, bytes)):
-        raise DataError(f"{caller} takes many texts, and got one.", f"Call {caller}(nlp, [text]).")
+        raise DataError(f"{caller} takes many texts, and got one.", "Pass a list: [text].")
     if isinstance(given, Mapping):
         raise DataError(
             f"{caller} takes texts, and got a mapping, which would give its keys.",
@@ -22,7 +22,7 @@ def as_records(texts: Iterable[str], caller: str) -> Iterator[Record]:
     if (columns := getattr(given, "column_names", None)) or hasattr(type(given), "columns"):
         raise DataError(
             f"{caller} takes texts, and got a table with {list(columns or given.columns)[:10]}.",
-            f'Pass its column of texts, as in {caller}(nlp, table["text"]).',
+            'Pass its column of texts, such as table["text"].',
         )
     if isinstance(given, PathLike) or not isinstance(given, Iterable):
         raise DataError(
