@@ -50,7 +50,7 @@ def train(
     from ..memory.guard import OverBudget
     from ..training import run
     from ..training.checkpoint.folder import RunFolder
-    from ..training.checkpoint.identity import without_dev
+    from ..training.dev_data import with_dev
     from ..training.interrupts import Interrupted
     from ..training.session import TrainerFactory, local_trainer
 
@@ -58,7 +58,7 @@ def train(
         logging.getLogger("spacy").setLevel(logging.DEBUG)
     set_up(code, gpu_id)
     config = _read_config(context, config_path, base)
-    config = without_dev(config) if no_dev else config
+    config = with_dev(config, None) if no_dev else config
     trainer: TrainerFactory = local_trainer
     if request := request_workers(workers, address, code):
         from ..distributed.train import on_workers

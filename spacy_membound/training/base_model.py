@@ -20,6 +20,7 @@ from ..units import count
 from ..vectors.files import reading
 from .batches import Reader
 from .checkpoint.identity import leaves
+from .dev_data import has_holdout, with_dev
 
 _FROM_THE_MODEL = ("lang", "pipeline", "disabled", "tokenizer", "vectors")
 _LISTED = 10
@@ -27,7 +28,7 @@ _LISTED = 10
 
 def updating_config(config: Config, base: Path) -> Config:
     """`config`'s data, training settings and budget, around the pipeline saved in `base`.
-    Components that only `base` has are frozen."""
+    Components that only `base` has are frozen, and a dev path replaces a holdout."""
     saved = load_config(base / "config.cfg").interpolate()
     given, kept = config["nlp"].get("pipeline", []), saved["nlp"]["pipeline"]
     if lacking := [name for name in given if name not in kept]:
@@ -43,7 +44,8 @@ def updating_config(config: Config, base: Path) -> Config:
     for block in saved["components"].values():
         if "nO" in block.get("model", {}):
             block["model"]["nO"] = None
-    config = config.copy()
+    dev = config.get("paths", {}).get("dev")
+    config = with_dev(config, dev) if dev and has_holdout(config) else config.copy()
     config["nlp"].update({key: saved["nlp"][key] for key in _FROM_THE_MODEL if key in saved["nlp"]})
     config["components"] = saved["components"]
     # The rest of this block would replace what the model has learnt or loaded.

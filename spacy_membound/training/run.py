@@ -27,6 +27,7 @@ from .checkpoint.archive import Checkpoint
 from .checkpoint.folder import RunFolder
 from .checkpoint.saver import Saver
 from .checkpoint.weights import unsaved_layers
+from .dev_data import has_holdout
 from .loop import Loop
 from .progress import Progress
 from .session import TrainerFactory, create_nlp, initialize, local_trainer
@@ -119,7 +120,14 @@ class _Run:
                 f"Training into {folder.path} would change {base}, which it starts from.",
                 "Choose another output folder.",
             )
-        return cls(ensure_bounded(updating_config(config, base)), folder, base)
+        config = updating_config(config, base)
+        if has_holdout(config):
+            warn(
+                f"The holdout is drawn afresh, so {base} may have trained on some of it. That "
+                "flatters the scores and spoils the calibration.\n"
+                "  Give --paths.dev FILE, with documents that it never saw, in the holdout's place."
+            )
+        return cls(ensure_bounded(config), folder, base)
 
     def find_checkpoint(self, resume: bool) -> Checkpoint | None:
         folder = self.folder

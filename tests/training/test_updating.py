@@ -132,3 +132,18 @@ def test_no_dev_trains_on_what_a_holdout_would_keep_back(data, tmp_path):
     config = run_config(data, **held, **{"corpora.dev.path": "${paths.train}"})
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
     assert "for 16 steps" in run(tmp_path / "config.cfg", "-o", tmp_path / "out", "--no-dev").output
+    dev = ["--paths.dev", data / "dev.spacy", "--training.max_steps", 1]
+    said = run("--from", tmp_path / "out" / "model-best", "-o", tmp_path / "next", *dev).output
+    assert "The best model scored" in said
+
+
+def test_a_holdout_that_the_model_may_know_gives_way_to_dev_data(base, tmp_path):
+    config = config_for(tmp_path, OLD, max_steps=1)
+    dev, config["paths"]["dev"] = config["paths"]["dev"], None
+    for role in ("train", "dev"):
+        config["corpora"][role].update(path="${paths.train}", holdout=0.2, split=role)
+    config.to_disk(tmp_path / "config.cfg", interpolate=False)
+    command = [tmp_path / "config.cfg", "--from", base, "-o", tmp_path / "out"]
+    assert "may have trained on some" in run(*command).output
+    said = run(*command, "--paths.dev", dev).output
+    assert "may have trained" not in said and "on 24 documents" in said

@@ -117,18 +117,6 @@ def resolve_reader(config: Config, role: str) -> Any:
     return registry.resolve({"corpus": block})["corpus"]
 
 
-def without_dev(config: Config) -> Config:
-    """A copy of `config` that holds nothing out and reads no dev data."""
-    config = config.copy()
-    names = {role: config["training"].get(f"{role}_corpus", f"corpora.{role}") for role in _ROLES}
-    train, dev = (dot_to_object(config, name) for name in names.values())
-    dev["path"] = None
-    for block in (train, dev):
-        if block.get("holdout"):
-            block.update(holdout=0.0, split=None)
-    return config
-
-
 def describe_data(nlp: Language) -> dict[str, dict[str, Any]]:
     """Each corpus's source, a fingerprint of it, and its size in words."""
     config = nlp.config.interpolate()
