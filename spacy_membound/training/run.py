@@ -218,6 +218,11 @@ class _Run:
         record["data"] = identity.check_data(record["data"], nlp, path)
         progress = checkpoint.progress()
         if not progress.should_stop(session.training):
+            if progress.best_step not in (-1, progress.model_best_step):
+                say(
+                    f"The run goes on as if it had never ended, so {self.folder.best} goes back "
+                    f"to step {progress.best_step:,} until an evaluation finds a better model."
+                )
             progress = replace(progress, finished=False, final=None, epochs_done=0)
         saver = Saver(session, session.batches(), self.folder, record)
         with nlp.membound.budget.guard.deferring():
