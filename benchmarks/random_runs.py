@@ -5,7 +5,8 @@ With a cold one, the plan is the figure that training prints. A run that is refu
 in the budget that the refusal names. Exits with 1 if a process passes its budget, a named budget
 doesn't work, or more than one plan in ten is off by more than 15%.
 
-Seeds below 2,000 are for fitting the plan's constants. Record no result on them.
+Seeds below 2,000 are for fitting the plan's constants, so record no result on them. Once a draw
+has led to a change in the plan, record the next from a later `--first-seed`.
 """
 
 import argparse

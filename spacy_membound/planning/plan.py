@@ -9,7 +9,7 @@ from ..errors import BudgetError
 from ..memory.budget import Budget
 from ..memory.guard import FILL, budget_for, raise_budget
 from ..store.stats import CorpusStats
-from ..units import count, format_bytes
+from ..units import MiB, count, format_bytes
 from . import forecast, refusals
 from .activations import costliest, general_bytes_per_token
 from .choose import SMALLEST, choose, fits, spare_bytes
@@ -18,6 +18,9 @@ from .parts import EVALUATE, PHASES, TRAIN, Choices, Part, peak, phase_bytes
 from .route import Route
 from .shrink import give_up_speed, halve_pieces
 from .workload import Workload, describe_workload
+
+# In a larger budget the tokenizer has larger caches, and leaves up to this much more behind.
+_LARGER_CACHES = 16 * MiB
 
 
 def make_plan(
@@ -90,7 +93,8 @@ class Plan(Choices):
 
     def smallest_budget(self, *, on_gpu: bool = False) -> int:
         """The least `max_memory`, or `max_gpu_memory`, that the workload fits."""
-        return budget_for(peak(list_parts(self.work, SMALLEST, self.work.floor), on_gpu=on_gpu))
+        floor = self.work.floor + (_LARGER_CACHES if self.work.prepare_peak else 0)
+        return budget_for(peak(list_parts(self.work, SMALLEST, floor), on_gpu=on_gpu))
 
     def check(self) -> None:
         """Refuse training that doesn't fit. Prediction goes ahead with the smallest settings,
