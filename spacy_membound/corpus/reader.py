@@ -64,9 +64,8 @@ def create_corpus(
 ) -> "Corpus":
     """Read labelled documents through a tokenise-once store. docs/settings.md has the options."""
     if path is None:
-        raise ConfigError(
-            "A corpus has no path.", "Give both: --paths.train TRAIN_FILE --paths.dev DEV_FILE"
-        )
+        dev = "" if holdout else " --paths.dev DEV_FILE"
+        raise ConfigError("A corpus has no path.", f"Give --paths.train TRAIN_FILE{dev}")
     if not 0 <= holdout < 1 or (holdout and split is None):
         raise ConfigError(
             f"{path}: holdout is {holdout} and split is {split}.",

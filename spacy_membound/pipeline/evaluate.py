@@ -165,7 +165,7 @@ def _warn_of_one_class(name: str, textcat: Any, tally: Tally) -> None:
     # The evaluation after the first step finds this every time, and it means nothing.
     if label is not None and getattr(textcat.finish_update, "steps", None) != 1:
         warn(
-            f'{name} predicts "{label}" for all {tally.n_judged:,} documents. If that lasts, try '
-            "batch_balanced.v1 for skewed labels. On long documents spaCy's bag of words is prone "
-            "to this, which is what the linear preset is for."
+            f'{name} predicts "{label}" for all {tally.n_judged:,} documents. If that lasts, add '
+            "data, or try batch_balanced.v1 for skewed labels. If the model has spaCy's bag of "
+            "words and the documents are long, try the linear preset."
         )
