@@ -27,7 +27,7 @@ from spacy_membound import TextClassifier
 from spacy_membound.config.init_config import build_config
 from spacy_membound.config.transformer_preset import ENGLISH
 from spacy_membound.corpus.reader import create_corpus
-from spacy_membound.training.checkpoint.identity import without_dev
+from spacy_membound.training.dev_data import with_dev
 from spacy_membound.training.run import train
 
 from .accuracy_data import Records, load_task
@@ -43,7 +43,7 @@ def ours(splits: dict[str, Records], folder: Path, preset: str, **options: Any) 
         srsly.write_jsonl(folder / f"{name}.jsonl", records)
         if name != "test":
             config["paths"][name] = str(folder / f"{name}.jsonl")
-    config = config if "dev" in splits else without_dev(config)
+    config = config if "dev" in splits else with_dev(config, None)
     train(config, folder / "run", overwrite=True, quiet=True)
     return TextClassifier.load(folder / "run" / "model-best").score(folder / "test.jsonl")
 

@@ -42,14 +42,16 @@ def follow(guide, folder, *, n_train=120, replace=()):
     text = (ROOT / guide).read_text(encoding="utf8")
     for old, new in replace:
         text = text.replace(old, new)
-    steps = ["import sys", "from spacy.cli._util import setup_cli", COMMAND]
+    steps = ["import subprocess, sys", "from spacy.cli._util import setup_cli", COMMAND]
     for kind, block in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if kind == "python":
             steps.append(block)
             continue
         for line in block.replace("\\\n", " ").splitlines():
             words = shlex.split(line, comments=True)
-            if words and words[0] not in ("pip", "make"):
+            if words and words[0] in ("mkdir", "cp"):
+                steps.append(f"subprocess.run({words!r}, check=True)")
+            elif words and words[0] != "pip":
                 assert words[:3] == ["python", "-m", "spacy"], line
                 steps.append(f"command({words[3:]!r})")
     assert len(steps) > 3, f"{guide} has nothing to run"

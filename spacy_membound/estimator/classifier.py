@@ -29,8 +29,8 @@ from ..pipeline.language import BoundedLanguage
 from ..scoring.calibration import label_thresholds
 from ..scoring.labelling import find_classifiers
 from ..sources.record import ReadOptions
-from ..training.checkpoint.identity import without_dev
 from ..training.checkpoint.randomness import get_random_state, set_random_state
+from ..training.dev_data import with_dev
 from ..training.run import train
 from .inputs import Texts, as_path, has_label_lists, paired, write_records
 from .targets import Targets
@@ -212,7 +212,7 @@ class TextClassifier:
         check_packages(config)
         config["paths"]["train"] = str(data)
         config["system"]["seed"] = int(self.random_state or 0)
-        return config if self.holdout else without_dev(config)
+        return config if self.holdout else with_dev(config, None)
 
     def _train(self, config: Config, output: Path) -> None:
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()
