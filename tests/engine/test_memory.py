@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from spacy_membound.engine.maxout import products
 from spacy_membound.engine.routing import compile_classifier
 from spacy_membound.engine.settings import Settings
+from spacy_membound.memory.monitor import MONITOR
 from spacy_membound.optim.buffers import free_buffers
 from spacy_membound.optim.threads import in_order
 from spacy_membound.tokens.batch import ListedWords, TokenBatch
@@ -50,6 +51,11 @@ class Endless(Documents):
 
 
 def peak_of(work):
+    # tracemalloc counts every thread, and an earlier test may have left the sampler running.
+    MONITOR.reset()
+    for thread in threading.enumerate():
+        if thread.name == "membound-monitor":
+            thread.join()
     free_buffers()
     tracemalloc.start()
     try:

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import time
 
 import numpy
 import spacy
@@ -62,7 +63,10 @@ def create_stop():
                         node.get_param("b").fill(float(how))
                 return
             if how == "allocate":
-                numpy.ones(nlp.membound.budget.guard.room() + 2**24, dtype="uint8")
+                held = numpy.ones(nlp.membound.budget.guard.room() + 2**26, dtype="uint8")
+                # Earlier tests may have set this process's record, so the sampler must see it.
+                time.sleep(0.5)
+                del held
                 return
             os.kill(os.getpid(), getattr(signal, how))
 
