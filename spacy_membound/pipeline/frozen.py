@@ -83,9 +83,10 @@ def is_stored(documents: Documents) -> bool:
 def _encoder_key(engine: Engine) -> str:
     encoder: Any = engine.encoder
     module, tokenizer = encoder.model.transformer, encoder.model.tokenizer
-    # Where it was loaded from, and by which version, changes no vector.
+    # Where it was loaded from, and by which version, changes no vector. Saving a pipeline rounds
+    # the config's numbers, so that an epsilon of 1e-12 comes back as 0.
     config = {
-        name: value
+        name: round(value, 9) if isinstance(value, float) else value
         for name, value in module.config.to_dict().items()
         if name not in ("_name_or_path", "transformers_version")
     }

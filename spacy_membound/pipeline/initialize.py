@@ -153,9 +153,11 @@ def _prepare(
         if reader_block(config, "train").get("augmenter"):
             corpus = open_corpus(nlp, "train", optional=True)
             ahead = None if corpus is None else corpus.source_view(nlp).stats()
+        early = None
         if ahead is not None:
             with _all_enabled(nlp):
-                plan_training(runtime, ahead, dev_files, listed=listed).check()
+                early = plan_training(runtime, ahead, dev_files, listed=listed)
+                early.check()
         examples = iter(get_examples())
         first = next(examples, None)
         if first is None:
@@ -180,6 +182,9 @@ def _prepare(
         check_views(nlp, train, dev)
         record_reading(nlp, train, [*frozen, *(set(nlp.pipe_names) - dict(trained).keys())])
         plan = plan_training(runtime, stats, dev.stats() if dev else dev_files, listed=listed)
+        if early is not None:
+            # What that first pass has left in the heap is room for the next, which is planned.
+            plan = plan.starting_from(min(plan.work.floor, early.work.floor))
         plan.check()
         for view, is_train in ((train, True), (dev, False)):
             if view is not None:
