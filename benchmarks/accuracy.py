@@ -77,7 +77,10 @@ def run_ours(config: Path, folder: Path) -> list[Measured]:
         ["train", config, "-o", output],
         ["apply", output / "model-best", folder / "test.jsonl", folder / "predicted.jsonl"],
     ]
-    return [measure(spacy_command("membound", *command), env=env).check() for command in commands]
+    return [
+        measure(spacy_command("membound", *command), env=env, interval=0.5).check()
+        for command in commands
+    ]
 
 
 def score(rows: list[dict[str, Any]], gold: list[list[str]]) -> dict[str, float]:
@@ -108,7 +111,7 @@ def run_system(name: str, task: str, seed: int, folder: Path, args: Any) -> dict
         module = "benchmarks.accuracy_peers"
         command = [sys.executable, "-m", module, name, folder, seed, args.seconds]
         # BLAS threads that wait for each other would add to a peer's CPU time.
-        runs = [measure(command, cwd=ROOT, env={"OPENBLAS_NUM_THREADS": "1"}).check()]
+        runs = [measure(command, cwd=ROOT, env={"OPENBLAS_NUM_THREADS": "1"}, interval=0.5).check()]
     else:
         runs = run_ours(write_config(name, task, seed, folder, args.vectors), folder)
     cost = {"cpu_seconds": cpu_seconds() - start, "peak_bytes": max(r.peak_bytes for r in runs)}
@@ -122,7 +125,7 @@ def run_folds(folder: Path, nltk_data: Path) -> dict[str, float]:
     config, output = write_config("linear", "movie_reviews", 0, folder, None), folder / "folds"
     shutil.rmtree(output, ignore_errors=True)
     command = spacy_command("membound", "crossval", config, "-k", 10, "-o", output)
-    measure(command, env=cold_cache(folder / "cache")).check()
+    measure(command, env=cold_cache(folder / "cache"), interval=0.5).check()
     scores = json.loads((output / "scores.json").read_text())
     return {name: scores[name]["cats_accuracy"] for name in ("mean", "std")}
 

@@ -56,10 +56,10 @@ def run_task(work: Path, n_docs: int, n_labels: int, *, multilabel: bool) -> dic
     shutil.rmtree(output, ignore_errors=True)
     env = cold_cache(work / "cache")
     train = spacy_command("membound", "train", work / "config.cfg", "-o", output)
-    trained = measure(train, env=env).check()
+    trained = measure(train, env=env, interval=0.5).check()
     best = output / "model-best"
     evaluate = spacy_command("membound", "evaluate", best, work / "test.jsonl", "-o", scores)
-    evaluated = measure(evaluate, env=env).check()
+    evaluated = measure(evaluate, env=env, interval=0.5).check()
     saved = load_config(best / "config.cfg")
     model = saved["components"][saved["nlp"]["pipeline"][0]]["model"]
     return {
