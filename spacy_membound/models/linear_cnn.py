@@ -10,7 +10,7 @@ from .linear.logits import tfidf_logits
 from .probabilities import probabilities
 
 # The encoder's weight in version 2. Trained from scratch, it is the weaker and the surer part.
-_SHARE = 0.25
+_SHARE = 0.4
 
 
 def build_linear_cnn(
