@@ -182,8 +182,8 @@ def _prepare(
         check_views(nlp, train, dev)
         record_reading(nlp, train, [*frozen, *(set(nlp.pipe_names) - dict(trained).keys())])
         plan = plan_training(runtime, stats, dev.stats() if dev else dev_files, listed=listed)
-        if early is not None:
-            # What that first pass has left in the heap is room for the next, which is planned.
+        if early is not None and train is not None:
+            # What the augmenter has left in the heap is room for its next pass, which is planned.
             plan = plan.starting_from(min(plan.work.floor, early.work.floor))
         plan.check()
         for view, is_train in ((train, True), (dev, False)):
