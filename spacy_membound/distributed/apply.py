@@ -9,7 +9,7 @@ from ..inference.apply import ScoreChunks
 from ..inference.classify import RecordScorer
 from ..inference.load import load_bounded
 from ..messages import say
-from ..pipeline.predict import Scores
+from ..pipeline.pieces import Scores
 from ..sources.record import Record
 from .pool import RayPool
 from .resources import Request, WorkerResources, connect

@@ -18,7 +18,7 @@ from ..corpus.long_docs import LongDocs
 from ..corpus.view import View
 from ..memory.monitor import Sample
 from ..pipeline.evaluate import score
-from ..pipeline.predict import Scores
+from ..pipeline.pieces import Scores
 from ..store.store import Store
 from ..training.checkpoint.weights import read_weights
 from ..training.session import LocalTrainer, Session, create_nlp, initialize

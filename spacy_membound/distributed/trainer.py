@@ -28,7 +28,7 @@ from ..memory.monitor import Sample
 from ..messages import warn
 from ..optim.gradients import Gradients
 from ..pipeline.evaluate import score
-from ..pipeline.predict import Scores
+from ..pipeline.pieces import Scores
 from ..pipeline.update import draw_seed
 from ..training.batches import subdivide
 from ..training.checkpoint.weights import write_weights

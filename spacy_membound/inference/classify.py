@@ -15,7 +15,8 @@ from spacy.language import Language
 from ..batching import batched
 from ..errors import ConfigError
 from ..pipeline.language import BoundedLanguage, bound
-from ..pipeline.predict import Scores, chunk_docs, score_documents
+from ..pipeline.pieces import Scores, chunk_docs
+from ..pipeline.predict import score_documents
 from ..pipeline.runtime import Runtime
 from ..planning.route import signature
 from ..scoring.labelling import Labeller, find_classifiers
