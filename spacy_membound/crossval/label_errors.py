@@ -1,14 +1,11 @@
 """The documents whose labels a model that never saw them most firmly disagrees with."""
 
 import json
-from array import array
 from pathlib import Path
 from typing import Any
 
-import numpy
-
 from ..corpus.view import View
-from ..inference.output import open_rows
+from ..inference.output import open_ranked_rows
 from ..scoring.mistakes import excerpt
 
 COLUMNS = ("id", "gold", "predicted", "doubt", "excerpt", "place")
@@ -17,23 +14,15 @@ COLUMNS = ("id", "gold", "predicted", "doubt", "excerpt", "place")
 def write_label_errors(view: View, predictions: Path, path: Path) -> int:
     """List the wrongly predicted documents of `view`, the most doubtful label first, and count
     them. `predictions` has a row for each of its documents, in order."""
-    store = view.store
-    doubts, places = array("d"), array("q")
-    with predictions.open("rb") as lines, open_rows(path, COLUMNS, store.labels) as write:
-        for document in map(int, view.docs):
-            offset = lines.tell()
-            found = doubt(json.loads(lines.readline()), store.cats(document))
-            if found is not None:
-                doubts.append(found)
-                places.extend((document, offset))
-        for rank in numpy.argsort(-numpy.array(doubts), kind="stable"):
-            document, offset = places[2 * rank : 2 * rank + 2]
-            lines.seek(offset)
-            row = json.loads(lines.readline())
-            row["predicted"] = row["labels"] if "labels" in row else row["label"]
-            row["excerpt"] = excerpt(store.documents[[document]], 0)
-            write(row | {"doubt": round(doubts[rank], 4), "place": store.place(document)})
-    return len(doubts)
+    store, n_wrong = view.store, 0
+    with predictions.open("rb") as lines, open_ranked_rows(path, COLUMNS, store.labels) as write:
+        for document, row in zip(map(int, view.docs), map(json.loads, lines)):
+            if (found := doubt(row, store.cats(document))) is not None:
+                row["predicted"] = row["labels"] if "labels" in row else row["label"]
+                row["excerpt"] = excerpt(store.documents[[document]], 0)
+                write(found, row | {"doubt": round(found, 4), "place": store.place(document)})
+                n_wrong += 1
+    return n_wrong
 
 
 def doubt(row: dict[str, Any], gold: dict[str, float]) -> float | None:

@@ -1,9 +1,7 @@
 """Score a trained pipeline on a user's file, and list its mistakes."""
 
-import json
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from ..pipeline.language import BoundedLanguage
 from ..scoring.mistakes import COLUMNS, Verdicts
 from ..sources.record import ReadOptions
 from ..units import count
-from .output import open_rows
+from .output import open_ranked_rows
 from .reading import open_labelled
 
 
@@ -41,17 +39,14 @@ def evaluate_file(
 def _mistakes_to(
     path: Path, labels: Sequence[str]
 ) -> Iterator[Callable[[ExampleBatch, Verdicts], None]]:
-    # A nameless database is a temporary file, so any number of rows is sorted in a few MiB.
-    with closing(sqlite3.connect("")) as rows, open_rows(path, COLUMNS, labels) as write:
-        rows.execute("create table mistakes (score, row)")
+    n_rows = 0
+    with open_ranked_rows(path, COLUMNS, labels) as write:
 
         def note(batch: ExampleBatch, verdicts: Verdicts) -> None:
+            nonlocal n_rows
             for i in (verdicts.confidence >= 0).nonzero()[0].tolist():
-                row = verdicts.describe(batch, i)
-                rows.execute("insert into mistakes values (?, ?)", (row["score"], json.dumps(row)))
+                write(verdicts.confidence.item(i), verdicts.describe(batch, i))
+                n_rows += 1
 
         yield note
-        for (row,) in rows.execute("select row from mistakes order by score desc, rowid"):
-            write(json.loads(row))
-        n_rows = rows.total_changes
     say(f"Wrote {count(n_rows, 'mistake')} to {path}.")

@@ -3,9 +3,10 @@
 import csv
 import json
 import re
+import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,21 @@ def open_rows(
             _as_text(separator.join(cell) if isinstance(cell, list) else cell)
             for cell in (cells(row) if cells else map(row.__getitem__, columns))
         )
+
+
+@contextmanager
+def open_ranked_rows(
+    path: Path, columns: Sequence[str], labels: Iterable[str]
+) -> Iterator[Callable[[float, dict[str, Any]], object]]:
+    """`open_rows`, for a function that takes a score and a row. The highest score is written
+    first, and equal ones in the order that they came."""
+    # A nameless database is a temporary file, so any number of rows is sorted in a few MiB.
+    with closing(sqlite3.connect("")) as table, open_rows(path, columns, labels) as write:
+        table.execute("create table ranked (score, row)")
+        insert = "insert into ranked values (?, ?)"
+        yield lambda score, row: table.execute(insert, (score, json.dumps(row)))
+        for (row,) in table.execute("select row from ranked order by score desc, rowid"):
+            write(json.loads(row))
 
 
 def open_output(path: Path, labeller: Labeller) -> AbstractContextManager[WriteRow]:
