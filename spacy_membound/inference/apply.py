@@ -9,7 +9,7 @@ from ..scoring.labelling import Labeller
 from ..sources.record import ReadOptions, Record
 from .classify import RecordScorer
 from .output import open_output
-from .reading import open_texts, with_trained_fields
+from .reading import open_chunks
 
 # Gives each chunk's scores, in order. It may read a bounded number of chunks ahead.
 ScoreChunks = Callable[[Iterable[list[Record]]], Iterable[Scores]]
@@ -26,23 +26,15 @@ def apply_to_file(
 ) -> int:
     """Write a row for each record of `data`, and return their number. `score_chunks` scores in
     place of `classifier`, such as in other processes."""
-    budget = classifier.runtime.budget
-    options = with_trained_fields(options, classifier.classifiers)
     ids: deque[str | int | None] = deque()
     n_rows = 0
 
-    # Chained with `map`, which keeps no record alive while the next one is read.
     def note_ids(chunk: list[Record]) -> list[Record]:
-        budget.guard.check()
         ids.extend(record.id for record in chunk)
         return chunk
 
-    with (
-        budget.guard.watch("predict"),
-        open_texts(data, options, budget, classifier.tokenizer) as records,
-        open_output(out, labeller) as write,
-    ):
-        chunks = map(note_ids, classifier.chunks(records))
+    with open_chunks(classifier, data, options) as read, open_output(out, labeller) as write:
+        chunks = map(note_ids, read)
         for scores in score_chunks(chunks) if score_chunks else map(classifier.score, chunks):
             for row in labeller.rows(scores):
                 write({"id": ids.popleft(), **row})

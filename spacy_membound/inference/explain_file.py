@@ -9,29 +9,21 @@ from ..sources.record import ReadOptions, Record
 from .explain import Explainer, Explanation
 from .explanation_page import ExplanationPage
 from .output import open_rows
-from .reading import open_texts, with_trained_fields
+from .reading import open_chunks
 
 SUFFIXES = (".jsonl", ".html")
 
 
 def explain_file(explainer: Explainer, data: Path, out: Path, options: ReadOptions) -> int:
     """Returns the number of documents."""
-    scorer = explainer.scorer
-    budget = scorer.runtime.budget
-    options = with_trained_fields(options, scorer.classifiers)
-    with (
-        budget.guard.watch("predict"),
-        open_texts(data, options, budget, scorer.tokenizer) as records,
-        _open_writer(out, data) as write,
-    ):
+    with open_chunks(explainer.scorer, data, options) as chunks, _open_writer(out, data) as write:
 
         def explain_chunk(chunk: list[Record]) -> int:
-            budget.guard.check()
             for record, found in zip(chunk, explainer.explain(chunk), strict=True):
                 write(record.id, found)
             return len(chunk)
 
-        return sum(map(explain_chunk, scorer.chunks(records)))
+        return sum(map(explain_chunk, chunks))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,7 @@ def export_pipeline(
     meta = srsly.read_json(folder / "meta.json")
     if "requirements" in meta:
         meta["requirements"] = [line for line in meta["requirements"] if not _is_plugin(line)]
-    with writing(path), replace_folder(path, keep_others=True) as draft:
-        copy_files(folder, draft)
+    with edited_copy(folder, path) as draft:
         config.to_disk(draft / "config.cfg", interpolate=False)
         srsly.write_json(draft / "meta.json", meta)
         for name in classifiers:
@@ -71,10 +71,10 @@ def export_pipeline(
 
 def _losses(textcat: TextCategorizer) -> Iterator[str]:
     """How a classifier would predict otherwise in stock."""
-    if not (policy := LongDocs.of(textcat)).whole:
+    if not (long_docs := LongDocs.of(textcat)).whole:
         yield (
-            f'has long_docs = "{policy.long_docs}". Without the plugin, documents of over '
-            f"{policy.max_tokens:,} tokens are read whole, and get other predictions."
+            f'has long_docs = "{long_docs.long_docs}". Without the plugin, documents of over '
+            f"{long_docs.max_tokens:,} tokens are read whole, and get other predictions."
         )
     tuned = Calibration.of(textcat)
     if tuned.changes_scores:
@@ -93,12 +93,20 @@ def check_destination(folder: Path, path: Path) -> None:
         raise ConfigError(f"{path} is the pipeline itself, or inside it.", "Name another folder.")
 
 
-def copy_files(folder: Path, destination: Path) -> None:
+@contextmanager
+def edited_copy(folder: Path, path: Path) -> Iterator[Path]:
+    """Yield a copy of the pipeline in `folder`, which becomes `path` when the block ends."""
+    with writing(path), replace_folder(path, keep_others=True) as draft:
+        _copy_files(folder, draft)
+        yield draft
+
+
+def _copy_files(folder: Path, destination: Path) -> None:
     """Never links: stock saves in place, so saving the export would overwrite the original."""
     for entry in folder.iterdir():
         if entry.is_dir():
             (destination / entry.name).mkdir()
-            copy_files(entry, destination / entry.name)
+            _copy_files(entry, destination / entry.name)
         else:
             shutil.copyfile(entry, destination / entry.name)
 

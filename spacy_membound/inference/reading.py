@@ -27,6 +27,7 @@ from ..sources.source import MAX_RECORD_BYTES
 from ..store.costs import longest_record
 from ..tokens.tokenizer import FlatTokenizer
 from ..units import count
+from .classify import RecordScorer
 
 Classifiers = Mapping[str, TextCategorizer]
 
@@ -97,6 +98,26 @@ def open_texts(
             f"{numbering.first_empty}. Their scores mean nothing.\n"
             "  If the text is in another column, name it with --text-field."
         )
+
+
+@contextmanager
+def open_chunks(
+    scorer: RecordScorer, data: Path, options: ReadOptions
+) -> Iterator[Iterator[list[Record]]]:
+    """`open_texts` in chunks for `scorer`, under its guard. Chain them with `map`, which keeps
+    no record alive while the next one is read."""
+    budget = scorer.runtime.budget
+    options = with_trained_fields(options, scorer.classifiers)
+
+    def checked(chunk: list[Record]) -> list[Record]:
+        budget.guard.check()
+        return chunk
+
+    with (
+        budget.guard.watch("predict"),
+        open_texts(data, options, budget, scorer.tokenizer) as records,
+    ):
+        yield map(checked, scorer.chunks(records))
 
 
 def open_labelled(

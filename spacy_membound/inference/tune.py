@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy
 
-from ..atomic import replace_folder, write_text, writing
+from ..atomic import write_text
 from ..config.files import load_config
 from ..corpus.view import View
 from ..errors import DataError
@@ -22,7 +22,7 @@ from ..scoring.fit_thresholds import check_metric, fit_thresholds
 from ..scoring.labelling import find_classifiers
 from ..scoring.score_table import ScoreTable, gold_codes
 from ..units import count
-from .export import copy_files
+from .export import edited_copy
 
 _FEW_DOCS = 50
 
@@ -97,6 +97,5 @@ def save_tuning(nlp: BoundedLanguage, folder: Path) -> None:
 
 def save_tuned_copy(nlp: BoundedLanguage, folder: Path, path: Path) -> None:
     """Copy the pipeline that `nlp` was loaded from, with its tuning."""
-    with writing(path), replace_folder(path, keep_others=True) as draft:
-        copy_files(folder, draft)
+    with edited_copy(folder, path) as draft:
         save_tuning(nlp, draft)
