@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..inference.apply import ScoreChunks
+from ..inference.apply import ScoreRecords
 from ..inference.classify import RecordScorer
 from ..inference.load import load_bounded
 from ..messages import say
@@ -19,7 +19,7 @@ from .worker_env import budget_settings
 @contextmanager
 def score_on_workers(
     scorer: RecordScorer, model: str, component: str | None, request: Request
-) -> Iterator[ScoreChunks]:
+) -> Iterator[ScoreRecords]:
     """The `score_chunks` for `apply_to_file`. `scorer` was loaded from `model`."""
     with connect(request, **budget_settings(scorer.nlp.config)) as resources:
         say(resources.describe())

@@ -20,7 +20,7 @@ from ..memory.monitor import Sample
 from ..pipeline.evaluate import score
 from ..pipeline.pieces import Scores
 from ..store.store import Store
-from ..training.checkpoint.weights import read_weights
+from ..training.checkpoint.weights import read_state
 from ..training.session import LocalTrainer, Session, create_nlp, initialize
 from .packing import Arrays
 from .shares import Portion, compute_share, take_step, trained_models
@@ -63,7 +63,7 @@ class Replica:
     def load(self, path: Path) -> None:
         """Take on the weights and the optimizer's state that the driver has written."""
         with ZipFile(path) as archive:
-            read_weights(archive, self._session.nlp, self._session.optimizer)
+            read_state(archive, self._session.nlp, self._session.optimizer)
 
     def open(self, role: str, address: ViewAddress) -> None:
         """Name the view that "train" or "dev" indices refer to from now on."""

@@ -31,7 +31,7 @@ from ..pipeline.evaluate import score
 from ..pipeline.pieces import Scores
 from ..pipeline.update import draw_seed
 from ..training.batches import subdivide
-from ..training.checkpoint.weights import write_weights
+from ..training.checkpoint.weights import write_state
 from ..training.session import LocalTrainer, Session
 from ..units import format_bytes
 from .packing import Arrays, add_packed, count_bytes, pack
@@ -189,7 +189,7 @@ class ParallelTrainer(LocalTrainer):
         with TemporaryDirectory(prefix=".state-", dir=cache_root()) as folder:
             path = Path(folder) / "state.zip"
             with writing(path), ZipFile(path, "w") as archive:
-                write_weights(archive, session.nlp, session.optimizer)
+                write_state(archive, session.nlp, session.optimizer)
 
             def send(workers: list[RayWorker]) -> None:
                 for worker in workers:

@@ -12,7 +12,7 @@ from .output import open_output
 from .reading import open_chunks
 
 # Gives each chunk's scores, in order. It may read a bounded number of chunks ahead.
-ScoreChunks = Callable[[Iterable[list[Record]]], Iterable[Scores]]
+ScoreRecords = Callable[[Iterable[list[Record]]], Iterable[Scores]]
 
 
 def apply_to_file(
@@ -22,7 +22,7 @@ def apply_to_file(
     *,
     options: ReadOptions,
     labeller: Labeller,
-    score_chunks: ScoreChunks | None = None,
+    score_chunks: ScoreRecords | None = None,
 ) -> int:
     """Write a row for each record of `data`, and return their number. `score_chunks` scores in
     place of `classifier`, such as in other processes."""

@@ -11,7 +11,7 @@ from spacy.util import registry
 _HORIZON = 20_000
 
 
-class BatchSizes:
+class SizeSchedule:
     """The batcher's `size` at each step, in whatever it counts. Without a schedule, always 1."""
 
     def __init__(self, batcher: Mapping[str, Any]) -> None:
@@ -38,7 +38,7 @@ class TimeLeft:
     def __init__(self, training: Mapping[str, Any], epoch_words: int | None) -> None:
         self._training = training
         self._all_words = (epoch_words or 0) * max(training["max_epochs"], 0)
-        self._sizes = BatchSizes(training["batcher"])
+        self._sizes = SizeSchedule(training["batcher"])
         self._words_per_size = 0.0
         # The number of steps, and the sums of x, y, xx and xy: x is words and y is seconds.
         self._sums = [0.0] * 5

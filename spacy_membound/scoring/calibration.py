@@ -14,6 +14,8 @@ VERSION = 1
 # A float32 score that is closer than this to 0 or to 1 has been rounded there.
 _NEAR_0, _NEAR_1 = 1e-37, 2.0**-25
 
+Doubles = NDArray[numpy.float64]
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -68,13 +70,13 @@ class Calibration:
         Z = self.scale * logits(scores) + self.rivalry * log_any(scores) + self.bias
         return sigmoid(Z).astype(numpy.float32)
 
-    def thresholds_for(self, labels: Sequence[str], default: float) -> NDArray[numpy.float64]:
+    def thresholds_for(self, labels: Sequence[str], default: float) -> Doubles:
         """In float64, as stock compares: a float32 threshold may round past a score."""
         shared = default if self.threshold is None else self.threshold
         return numpy.array([self.thresholds.get(label, shared) for label in labels], dtype=float)
 
 
-def label_thresholds(textcat: Any, override: float | None = None) -> NDArray[numpy.float64]:
+def label_thresholds(textcat: Any, override: float | None = None) -> Doubles:
     """The score that each of a classifier's labels needs in order to be chosen."""
     if override is not None and not 0 <= override <= 1:
         raise ConfigError(f"threshold (--threshold) is {override}.", "Use 0 to 1.")
@@ -84,25 +86,25 @@ def label_thresholds(textcat: Any, override: float | None = None) -> NDArray[num
     return Calibration.of(textcat).thresholds_for(textcat.labels, 0.5 if own is None else own)
 
 
-def log_scores(scores: NDArray[Any]) -> NDArray[numpy.float64]:
+def log_scores(scores: NDArray[Any]) -> Doubles:
     return numpy.log(numpy.maximum(scores, _NEAR_0, dtype=float))
 
 
-def logits(scores: NDArray[Any]) -> NDArray[numpy.float64]:
+def logits(scores: NDArray[Any]) -> Doubles:
     P = scores.astype(float).clip(_NEAR_0, 1 - _NEAR_1)
     return numpy.log(P / (1 - P))
 
 
-def log_any(scores: NDArray[Any]) -> NDArray[numpy.float64]:
+def log_any(scores: NDArray[Any]) -> Doubles:
     """The log of the chance that a document has a label, were they independent: (n_docs, 1)."""
     P = scores.astype(float).clip(_NEAR_0, 1 - _NEAR_1)
     return numpy.log(-numpy.expm1(numpy.log1p(-P).sum(axis=1, keepdims=True)))
 
 
-def softmax(Z: NDArray[numpy.float64]) -> NDArray[numpy.float64]:
+def softmax(Z: Doubles) -> Doubles:
     Y = numpy.exp(Z - Z.max(axis=1, keepdims=True))
     return Y / Y.sum(axis=1, keepdims=True)
 
 
-def sigmoid(Z: NDArray[numpy.float64]) -> NDArray[numpy.float64]:
+def sigmoid(Z: Doubles) -> Doubles:
     return 1 / (1 + numpy.exp(-numpy.maximum(Z, -700)))

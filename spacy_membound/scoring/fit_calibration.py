@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .calibration import Calibration, log_any, log_scores, logits, sigmoid, softmax
+from .calibration import Calibration, Doubles, log_any, log_scores, logits, sigmoid, softmax
 from .score_table import POSITIVE, UNKNOWN, ScoreTable
 
 # The classifier's own scores count as this many documents. So a small dev set moves them
@@ -18,10 +18,9 @@ _LEAST_SCALE = 0.01
 _LEAST_NOISE, _MOST_NOISE = 1e-9, 0.99
 _MAX_PASSES = 40
 
-Floats = NDArray[numpy.float64]
 Ranges = list[tuple[float, float]]
 # The loss with its gradient and Hessian, from the parameters, scores, targets and known cells.
-Loss = Callable[[Floats, NDArray[Any], Floats, NDArray[Any]], tuple[float, Floats, Floats]]
+Loss = Callable[[Doubles, NDArray[Any], Doubles, NDArray[Any]], tuple[float, Doubles, Doubles]]
 
 
 def fit_calibration(table: ScoreTable, *, exclusive: bool) -> Calibration:
@@ -42,7 +41,7 @@ def _minimize(
     trust = table.n_rows / (table.n_rows + _PRIOR_DOCS)
     pull = numpy.diag(pulls)
 
-    def measure(theta: Floats) -> tuple[float, Floats, Floats]:
+    def measure(theta: Doubles) -> tuple[float, Doubles, Doubles]:
         gradient = pull @ (theta - start)
         total: list[Any] = [gradient @ (theta - start) / 2, gradient, pull]
         for scores, gold in table.chunks():
@@ -66,7 +65,7 @@ def _minimize(
     return theta.tolist()
 
 
-def _newton_step(theta: Floats, gradient: Floats, hessian: Floats, ranges: Ranges) -> Floats:
+def _newton_step(theta: Doubles, gradient: Doubles, hessian: Doubles, ranges: Ranges) -> Doubles:
     """Saturated scores have almost no curvature, so a parameter with a range changes at most
     tenfold. One that would go further is held there, and the rest are solved for again."""
     step, free = numpy.linalg.solve(hessian, gradient), numpy.ones(len(theta), dtype=bool)
@@ -81,8 +80,8 @@ def _newton_step(theta: Floats, gradient: Floats, hessian: Floats, ranges: Range
 
 
 def _softmax_loss(
-    theta: Floats, scores: NDArray[Any], targets: Floats, known: NDArray[Any]
-) -> tuple[float, Floats, Floats]:
+    theta: Doubles, scores: NDArray[Any], targets: Doubles, known: NDArray[Any]
+) -> tuple[float, Doubles, Doubles]:
     """With Fisher's information for the Hessian, since this loss isn't convex."""
     (scale, noise), X = theta, log_scores(scores)
     P = softmax(scale * X)
@@ -94,8 +93,8 @@ def _softmax_loss(
 
 
 def _sigmoid_loss(
-    theta: Floats, scores: NDArray[Any], targets: Floats, known: NDArray[Any]
-) -> tuple[float, Floats, Floats]:
+    theta: Doubles, scores: NDArray[Any], targets: Doubles, known: NDArray[Any]
+) -> tuple[float, Doubles, Doubles]:
     features = numpy.broadcast_arrays(logits(scores), log_any(scores), 1.0)
     X, Y = numpy.stack([feature[known] for feature in features]), targets[known]
     Z = theta @ X

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy
-from numpy.typing import NDArray
 
 from ..errors import ConfigError
-from .calibration import Calibration
+from .calibration import Calibration, Doubles
 from .score_table import POSITIVE, UNKNOWN, ScoreTable
 
 # The weight of micro F in what is maximised. Macro F has the rest.
@@ -17,8 +16,6 @@ MIN_SUPPORT = 10
 # What the calibrated scores lead one to expect counts as this many of a label's documents.
 _PRIOR_DOCS = 20
 _STEPS = 50
-
-Floats = NDArray[numpy.float64]
 
 
 def check_metric(metric: str | None) -> None:
@@ -54,7 +51,7 @@ def fit_thresholds(
     return replace(calibration, threshold=shared, thresholds=own)
 
 
-def _count_above(table: ScoreTable, calibration: Calibration) -> Floats:
+def _count_above(table: ScoreTable, calibration: Calibration) -> Doubles:
     """For each label and each threshold i / _STEPS: the documents that reach it, those of them
     that have the label, and how many their scores say should. (3, n_labels, _STEPS)."""
     size = table.n_labels * _STEPS
@@ -68,7 +65,7 @@ def _count_above(table: ScoreTable, calibration: Calibration) -> Floats:
     return counts.reshape(3, -1, _STEPS)[..., ::-1].cumsum(axis=2)[..., ::-1]
 
 
-def _peak(gains: Floats) -> float:
+def _peak(gains: Doubles) -> float:
     """The threshold at the top of the smoothed curve. Of equals, the nearest to a half."""
     thresholds = numpy.arange(1, _STEPS) / _STEPS
     kernel = numpy.exp(-(((thresholds[:, None] - thresholds) / 0.06) ** 2) / 2)

@@ -19,7 +19,7 @@ NO_LABEL = "(none)"
 _LOWEST_JUDGED = 0.1
 
 
-class Counts:
+class LabelCounts:
     """Each label's true positives, false positives and false negatives."""
 
     def __init__(self, n_labels: int) -> None:
@@ -50,8 +50,8 @@ class Tally:
         self.table = ScoreTable(len(labels), max_bytes)
         self.n_right = 0
         self.n_judged = 0
-        self._counts = Counts(len(labels))
-        self._stock_counts = Counts(len(labels)) if exclusive else self._counts
+        self._counts = LabelCounts(len(labels))
+        self._stock_counts = LabelCounts(len(labels)) if exclusive else self._counts
         self._pairs: Counter[tuple[int, int]] = Counter()
         self._reliability = Reliability()
 
@@ -159,7 +159,7 @@ class Tally:
     def _aucs(self) -> dict[str, float | None]:
         return {label: _auc(cells) for label, cells in zip(self.labels, self.table.columns())}
 
-    def _summarize(self, counts: Counts) -> dict[str, Any]:
+    def _summarize(self, counts: LabelCounts) -> dict[str, Any]:
         rows = zip(self.labels, counts.tp.tolist(), counts.fp.tolist(), counts.fn.tolist())
         prf = {label: PRFScore(tp=tp, fp=fp, fn=fn).to_dict() for label, tp, fp, fn in rows}
         micro = PRFScore(tp=int(counts.tp.sum()), fp=int(counts.fp.sum()), fn=int(counts.fn.sum()))

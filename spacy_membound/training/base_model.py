@@ -18,7 +18,7 @@ from ..pipeline.corpora import classifiers
 from ..pipeline.labels import used_labels
 from ..units import count
 from ..vectors.files import reading
-from .batches import Reader
+from .batches import ExampleReader
 from .checkpoint.identity import leaves
 from .dev_data import has_holdout, with_dev
 
@@ -62,7 +62,7 @@ def load_base(nlp: Language, base: Path) -> None:
         nlp.from_disk(base, exclude=["config"])
 
 
-def labels_in(corpus: Reader, nlp: Language, limit: int | None) -> list[str]:
+def labels_in(corpus: ExampleReader, nlp: Language, limit: int | None) -> list[str]:
     """The labels that some document has. `limit` is for a stream that may never end."""
     if not isinstance(corpus, Corpus):
         found = (cats_of(example) for example in islice(corpus(nlp), limit))

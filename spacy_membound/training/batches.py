@@ -20,7 +20,7 @@ from ..errors import DataError
 from ..memory.release import release
 from .checkpoint.randomness import get_random_state, set_random_state
 
-Reader = Callable[[Language], Iterable[Example]]
+ExampleReader = Callable[[Language], Iterable[Example]]
 # It never looks at what it batches, so it can be given the examples' numbers.
 _BY_COUNT = "spacy.batch_by_sequence.v1"
 
@@ -64,7 +64,7 @@ class Batches:
     """
 
     def __init__(
-        self, nlp: Language, corpus: Reader, batcher: dict[str, Any], *, max_epochs: int
+        self, nlp: Language, corpus: ExampleReader, batcher: dict[str, Any], *, max_epochs: int
     ) -> None:
         self.epoch = 0
         self.order = array.array("I")

@@ -22,7 +22,7 @@ from ..messages import say, warn
 from ..pipeline.corpora import classifiers
 from ..pipeline.language import BoundedLanguage, as_bounded
 from .base_model import add_labels, labels_in, listed, load_base
-from .batches import Batches, Reader, subdivide
+from .batches import Batches, ExampleReader, subdivide
 from .checkpoint.identity import resolve_reader
 from .progress import BestRule
 
@@ -44,8 +44,8 @@ class Session:
 
     nlp: BoundedLanguage
     training: dict[str, Any]
-    train_corpus: Reader
-    dev_corpus: Reader | None = None
+    train_corpus: ExampleReader
+    dev_corpus: ExampleReader | None = None
     base: Path | None = None
     rule: BestRule = BestRule()
 

@@ -14,7 +14,7 @@ from thinc.api import Optimizer
 from ...errors import DataError
 from ...sparse_files import read_array, write_array
 from ..progress import Progress
-from .weights import read_weights, write_weights
+from .weights import read_state, write_state
 
 VERSION = 1
 _STATE = "state.json"
@@ -36,7 +36,7 @@ def write_checkpoint(
 ) -> None:
     """Write to `path` itself: making it appear at once is up to the caller."""
     with ZipFile(path, "w") as archive:
-        write_weights(archive, nlp, optimizer)
+        write_state(archive, nlp, optimizer)
         with archive.open(_ORDER, "w", force_zip64=True) as file:
             write_array(file, numpy.asarray(memoryview(order)))
         state = {
@@ -77,7 +77,7 @@ class Checkpoint:
 
     def load_weights(self, nlp: Language, optimizer: Optimizer) -> None:
         with ZipFile(self.path) as archive:
-            read_weights(archive, nlp, optimizer)
+            read_state(archive, nlp, optimizer)
 
     def load_order(self, order: array.array) -> None:
         if len(order) != self.state["n_examples"]:

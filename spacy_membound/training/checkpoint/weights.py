@@ -23,7 +23,7 @@ _ARRAYS = ("mom1", "mom2", "averages")
 _COUNTS = ("nr_update", "last_seen")
 
 
-def write_weights(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
+def write_state(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
     index: dict[str, Any] = {"arrays": {}, "counts": {}}
 
     def add(name: str, array: Any) -> None:
@@ -46,7 +46,7 @@ def write_weights(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None
     archive.writestr(_INDEX, json.dumps(index))
 
 
-def read_weights(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
+def read_state(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
     """Overwrite the parameters of an initialised pipeline in place, and replace the
     optimizer's state. Its schedules are left alone."""
     index = json.loads(archive.read(_INDEX))
