@@ -21,7 +21,7 @@ from ..pipeline.evaluate import score
 from ..pipeline.pieces import Scores
 from ..store.store import Store
 from ..training.checkpoint.weights import read_state
-from ..training.session import LocalTrainer, Session, create_nlp, initialize
+from ..training.session import Session, Trainer, create_nlp, initialize
 from .packing import Arrays
 from .shares import Portion, compute_share, take_step, trained_models
 
@@ -57,7 +57,7 @@ class Replica:
         self._guard = self._session.nlp.membound.budget.guard
         # Only the driver can stop at a point that a checkpoint can hold.
         self._guard.stops = False
-        self._trainer = LocalTrainer(self._session)
+        self._trainer = Trainer(self._session)
         self._views: dict[str, View] = {}
 
     def load(self, path: Path) -> None:

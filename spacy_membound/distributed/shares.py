@@ -14,7 +14,7 @@ from ..pipeline.language import BoundedLanguage
 from ..pipeline.stepping import steppers
 from ..pipeline.update import compute_gradients
 from ..planning.route import Training
-from ..training.session import LocalTrainer, Session
+from ..training.session import Session, Trainer
 from .packing import Arrays, add_packed, pack
 
 
@@ -56,7 +56,7 @@ def compute_share(
     """The portions' gradient and losses. Those of a batch's shares add up to the batch's."""
     runtime = session.nlp.membound
     models, classifiers = trained_models(session), runtime.route.classifiers
-    parts: list[Gradients] = []
+    total: Gradients | None = None
     losses: dict[str, float] = {}
     for portion in portions:
         gradients, own = compute_gradients(
@@ -68,18 +68,18 @@ def compute_share(
             exclude=session.training["frozen_components"],
             annotates=session.training["annotating_components"],
         )
-        if parts:
-            parts[0].add_arrays(models, gradients.to_arrays(models))
+        if total is None:
+            total = gradients
         else:
-            parts.append(gradients)
+            total.add_arrays(models, gradients.to_arrays(models))
         for name, loss in own.items():
             # A classifier's loss is a mean over the examples, and an encoder's is a sum.
             weight = len(portion.indices) / portion.n_examples if name in classifiers else 1
             losses[name] = losses.get(name, 0.0) + loss * weight
-    return (pack(parts[0], models) if parts else {}), losses
+    return ({} if total is None else pack(total, models)), losses
 
 
-def take_step(trainer: LocalTrainer, arrays: Arrays) -> None:
+def take_step(trainer: Trainer, arrays: Arrays) -> None:
     """Step the optimizer with a batch's summed gradient."""
     session = trainer.session
     steppers(session.nlp.membound, training_of(session.nlp, session.training).trained)

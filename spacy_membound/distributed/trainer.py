@@ -12,7 +12,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import Any
 from zipfile import ZipFile
 
@@ -32,7 +31,7 @@ from ..pipeline.pieces import Scores
 from ..pipeline.update import draw_seed
 from ..training.batches import subdivide
 from ..training.checkpoint.weights import write_state
-from ..training.session import LocalTrainer, Session
+from ..training.session import Session, Trainer
 from ..units import format_bytes
 from .packing import Arrays, add_packed, count_bytes, pack
 from .pool import RayPool, RayWorker, WorkerLost
@@ -43,7 +42,7 @@ from .shares import Portion, compute_share, split_by_tokens, take_step, trained_
 _CHUNKS_PER_WORKER = 4
 
 
-class ParallelTrainer(LocalTrainer):
+class ParallelTrainer(Trainer):
     """`pool` holds Replicas. `totals` counts steps, bytes and seconds, for benchmarks."""
 
     def __init__(self, session: Session, pool: RayPool) -> None:
@@ -97,16 +96,11 @@ class ParallelTrainer(LocalTrainer):
         self.totals["sum_seconds"] += summing + time.perf_counter() - started
         return arrays
 
-    def evaluate(self) -> tuple[float, dict[str, Any]]:
-        session, nlp = self.session, self.session.nlp
-        if not isinstance(session.dev_corpus, Corpus):
-            return super().evaluate()
+    def evaluate(self, **options: Any) -> tuple[float, dict[str, Any]]:
+        if not isinstance(self.session.dev_corpus, Corpus):
+            return super().evaluate(**options)
         self._find_stale()
-        sharded = SimpleNamespace(
-            evaluate=partial(nlp.evaluate, score_chunks=self._score_chunks),
-            pipe_names=nlp.pipe_names,
-        )
-        result = self.evaluate_with(sharded)
+        result = super().evaluate(score_chunks=self._score_chunks, **options)
         self._tell_all("release")
         return result
 

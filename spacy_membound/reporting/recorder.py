@@ -66,7 +66,7 @@ class Recorder:
 
     def open(self, folder: Path, *, append: bool) -> None:
         self._writer = LogWriter(folder / LOG_NAME, append=append)
-        self._writer.write(self._start)
+        self._write(self._start)
         self.flush()
 
     def stepped(self, words: int | None = None, losses: Mapping[str, float] | None = None) -> None:

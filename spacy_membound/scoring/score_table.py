@@ -32,7 +32,7 @@ class ScoreTable:
         self.n_rows = 0
         # Half, since joining the held rows copies them.
         self._max_cells = max(max_bytes // CELL.itemsize // 2, 1)
-        self._held: list[NDArray[Any]] = []
+        self._held = [numpy.empty((n_labels, 0), CELL)]
         self._held_cells = 0
         self._blocks: list[tuple[int, int]] = []
         self._file: IO[bytes] | None = None
@@ -51,9 +51,7 @@ class ScoreTable:
         step = max(self._max_cells // max(self.n_rows, 1) // 2, 1)
         for start in range(0, self.n_labels, step):
             parts = list(self._parts(start, min(start + step, self.n_labels)))
-            yield from numpy.concatenate(parts or [numpy.empty((step, 0), CELL)], axis=1)[
-                : self.n_labels - start
-            ]
+            yield from numpy.concatenate(parts, axis=1)
 
     def chunks(self) -> Iterator[tuple[NDArray[numpy.float32], NDArray[numpy.uint8]]]:
         """The scores and the gold codes of a few documents at a time, (n_docs, n_labels) each."""

@@ -39,14 +39,13 @@ class Loop:
         self._began = time.monotonic() - progress.seconds
         nlp, training = self._session.nlp, self._session.training
         self._guard = nlp.membound.budget.guard
-        token = LOOP_RECORDER.set(None)
-        try:
-            with nlp.select_pipes(disable=training["frozen_components"]):
-                self._recorder = Recorder(nlp, steps=progress.step + 1, words=progress.words)
-                LOOP_RECORDER.set(self._recorder)
+        with nlp.select_pipes(disable=training["frozen_components"]):
+            self._recorder = Recorder(nlp, steps=progress.step + 1, words=progress.words)
+            token = LOOP_RECORDER.set(self._recorder)
+            try:
                 self._log_step, self._close_logger = training["logger"](nlp, *streams)
-        finally:
-            LOOP_RECORDER.reset(token)
+            finally:
+                LOOP_RECORDER.reset(token)
 
     def run(self) -> None:
         """After SIGINT or SIGTERM, this saves a checkpoint and raises Interrupted, and likewise

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from types import SimpleNamespace
+from typing import Any
 
 from spacy.language import Language
 from spacy.schemas import ConfigSchemaTraining
@@ -152,27 +154,15 @@ def _choose_rule(session: Session, added: list[str]) -> BestRule:
     return BestRule(first_epoch=1 if added else 0, n_docs=n_docs)
 
 
-class Trainer(Protocol):
-    """The work of a step, which may be done here or by other processes."""
+class Trainer:
+    """The work of a step, in this process. A subclass may share it out."""
 
-    def update(self, batch: ExampleBatch, dropout: float, losses: dict[str, float]) -> None:
-        """Add the batch's losses to `losses`, and make one step of the session's optimizer on
-        the session's pipeline. The loop advances the schedules."""
-
-    def evaluate(self) -> tuple[float, dict[str, Any]]:
-        """The weighted score and all scores, for the parameters that the pipeline has now:
-        the loop has put the averages in place. A signal may raise Interrupted in here."""
-
-
-# Entered once the weights are initialised or restored, and left however the run ends.
-TrainerFactory = Callable[[Session], AbstractContextManager[Trainer]]
-
-
-class LocalTrainer:
     def __init__(self, session: Session) -> None:
         self.session = session
 
     def update(self, batch: ExampleBatch, dropout: float, losses: dict[str, float]) -> None:
+        """Add the batch's losses to `losses`, and make one step of the session's optimizer on
+        the session's pipeline. The loop advances the schedules."""
         training = self.session.training
         for part in subdivide(batch, training["accumulate_gradient"]):
             self.session.nlp.update(
@@ -193,22 +183,27 @@ class LocalTrainer:
             if trains and name not in self.session.training["frozen_components"]:
                 pipe.finish_update(self.session.optimizer)
 
-    def evaluate(self) -> tuple[float, dict[str, Any]]:
-        return self.evaluate_with(self.session.nlp)
-
-    def evaluate_with(self, nlp: Any) -> tuple[float, dict[str, Any]]:
-        """`nlp` is the pipeline, or stands in for its `evaluate` and `pipe_names`."""
-        session, dev = self.session, self.session.dev_corpus
+    def evaluate(self, **options: Any) -> tuple[float, dict[str, Any]]:
+        """The weighted score and all scores, for the parameters that the pipeline has now:
+        the loop has put the averages in place. A signal may raise Interrupted in here."""
+        nlp, dev = self.session.nlp, self.session.dev_corpus
         assert dev is not None
         # A view is read a chunk at a time, with no object for each example.
-        examples = dev.view(session.nlp) if isinstance(dev, Corpus) else dev(session.nlp)
-        weights = session.training["score_weights"]
-        return create_evaluation_callback(nlp, lambda _: examples, weights)()
+        examples = dev.view(nlp) if isinstance(dev, Corpus) else dev(nlp)
+        # spaCy's callback checks and weighs the scores, but has no place for `options`.
+        stand_in: Any = SimpleNamespace(
+            evaluate=partial(nlp.evaluate, **options), pipe_names=nlp.pipe_names
+        )
+        weights = self.session.training["score_weights"]
+        return create_evaluation_callback(stand_in, lambda _: examples, weights)()
 
 
-@contextmanager
-def local_trainer(session: Session) -> Iterator[Trainer]:
-    yield LocalTrainer(session)
+# Entered once the weights are initialised or restored, and left however the run ends.
+TrainerFactory = Callable[[Session], AbstractContextManager[Trainer]]
+
+
+def local_trainer(session: Session) -> AbstractContextManager[Trainer]:
+    return nullcontext(Trainer(session))
 
 
 def _seed(training: dict[str, Any]) -> None:

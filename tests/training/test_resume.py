@@ -12,7 +12,7 @@ from spacy_membound.reporting.history import read_history
 from spacy_membound.store.documents import StoredDocuments
 from spacy_membound.training.interrupts import Interrupted
 from spacy_membound.training.run import train
-from spacy_membound.training.session import LocalTrainer
+from spacy_membound.training.session import Trainer
 from tests.helpers import ROOT, run_spacy
 
 from . import runs
@@ -103,7 +103,7 @@ def test_a_later_stopping_point_goes_on_as_if_never_stopped(stop, data, whole, t
 
 def test_a_final_evaluation_does_not_stay_best_when_the_run_goes_on(data, tmp_path):
     def falling(session):
-        trainer, values = LocalTrainer(session), iter(steps.pop(0))
+        trainer, values = Trainer(session), iter(steps.pop(0))
         trainer.evaluate = lambda: (next(values), {})
         return nullcontext(trainer)
 
@@ -152,7 +152,7 @@ def test_another_budget_keeps_the_batches(data, tmp_path, crash, monkeypatch):
     def planning(tokens):
         def trainer(session):
             session.nlp.vocab.cfg["membound_batch_tokens"] = tokens
-            return nullcontext(LocalTrainer(session))
+            return nullcontext(Trainer(session))
 
         return trainer
 
@@ -204,7 +204,7 @@ def test_a_signal_saves_the_step_in_hand(name, data, whole, tmp_path, monkeypatc
 
 def test_a_signal_cuts_an_evaluation_short(data, tmp_path):
     def signalled(session):
-        trainer = LocalTrainer(session)
+        trainer = Trainer(session)
         trainer.evaluate = lambda: signal.raise_signal(signal.SIGTERM)
         return nullcontext(trainer)
 

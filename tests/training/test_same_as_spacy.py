@@ -9,7 +9,7 @@ from spacy.training.loop import train as spacy_train
 from spacy_membound.errors import ConfigError
 from spacy_membound.pipeline.budget_block import ensure_bounded
 from spacy_membound.training.run import train
-from spacy_membound.training.session import LocalTrainer
+from spacy_membound.training.session import Trainer
 
 from .runs import STATEFUL, contents, run_config, schedule
 
@@ -56,7 +56,7 @@ def test_a_count_of_zero_is_refused(name, data, tmp_path):
 def test_another_trainer_can_do_the_steps(data, tmp_path):
     calls = []
 
-    class Counting(LocalTrainer):
+    class Counting(Trainer):
         def __enter__(self):
             return self
 

@@ -12,7 +12,7 @@ from spacy_membound.memory.measure import tree_rss
 from spacy_membound.reporting.history import read_history
 from spacy_membound.training.progress import BestRule
 from spacy_membound.training.run import train
-from spacy_membound.training.session import LocalTrainer
+from spacy_membound.training.session import Trainer
 from spacy_membound.units import MiB
 from tests.helpers import parameters
 
@@ -41,7 +41,7 @@ def test_a_loss_that_is_not_finite_stops_at_that_step(data, tmp_path, monkeypatc
 
 
 def test_weights_that_a_step_has_ruined_are_not_saved(data, tmp_path):
-    class Ruining(LocalTrainer):
+    class Ruining(Trainer):
         steps = 0
 
         def __enter__(self):
