@@ -12,9 +12,9 @@ from thinc.api import Config
 
 from ..atomic import replace_file, write_text, writing
 from ..corpus.examples import ExampleBatch
-from ..distributed.worker_env import with_budget
 from ..inference.load import load_bounded
 from ..memory.release import release
+from ..pipeline.budget_block import with_budget
 from ..pipeline.corpora import classifiers
 from ..pipeline.evaluate import score
 from ..scoring.labelling import Labeller

@@ -6,9 +6,10 @@ from contextlib import redirect_stderr, redirect_stdout
 
 from ..distributed.pool import Call, RayPool, RayWorker, WorkerLost
 from ..distributed.resources import Request, WorkerResources, connect
-from ..distributed.worker_env import budget_settings, input_paths
+from ..distributed.worker_env import input_paths
 from ..errors import MemboundError
 from ..messages import say
+from ..pipeline.budget_block import budget_settings
 from .fold import Fold
 from .local_folds import in_fold
 

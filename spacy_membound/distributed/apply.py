@@ -9,11 +9,11 @@ from ..inference.apply import ScoreRecords
 from ..inference.classify import RecordScorer
 from ..inference.load import load_bounded
 from ..messages import say
+from ..pipeline.budget_block import budget_settings
 from ..pipeline.pieces import Scores
 from ..sources.record import Record
 from .pool import RayPool
 from .resources import Request, WorkerResources, connect
-from .worker_env import budget_settings
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from thinc.api import Config
 
 from ..config.build import build_nlp
 from ..memory.measure import descendants, rss
+from ..pipeline.budget_block import budget_settings
 from ..planning.plan import Plan
 from .pool import RayPool
 from .resources import Request, connect
 from .train import check_shareable
-from .worker_env import budget_settings, input_paths
+from .worker_env import input_paths
 
 
 class _EmptyWorker:

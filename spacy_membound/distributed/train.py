@@ -11,6 +11,7 @@ from ..errors import ConfigError
 from ..memory.measure import rss
 from ..memory.monitor import MONITOR
 from ..messages import say
+from ..pipeline.budget_block import budget_settings, with_budget
 from ..pipeline.language import BoundedLanguage
 from ..training.checkpoint import identity
 from ..training.checkpoint.randomness import get_random_state, set_random_state
@@ -21,7 +22,7 @@ from .replica import Replica
 from .resources import Request, connect
 from .shares import training_of
 from .trainer import ParallelTrainer
-from .worker_env import budget_settings, input_paths, with_budget
+from .worker_env import input_paths
 
 
 def on_workers(config: Config, request: Request) -> TrainerFactory:

@@ -10,7 +10,6 @@ from spacy.util import import_file
 from thinc.api import Config
 
 from ..compat.cache_folder import cache_root
-from ..pipeline.budget_block import callback_block, ensure_bounded
 
 
 @dataclass(frozen=True)
@@ -30,21 +29,6 @@ class WorkerEnv:
         os.environ["SPACY_MEMBOUND_CACHE"] = str(self.cache)
         if self.code is not None:
             import_file("python_code", self.code)
-
-
-def budget_settings(config: Config) -> dict[str, Any]:
-    """The config's `max_memory` and `threads`, as the user gave them."""
-    block = callback_block(ensure_bounded(config).interpolate()) or {}
-    return {"max_memory": block.get("max_memory", "auto"), "threads": block.get("threads", 0)}
-
-
-def with_budget(config: Config, max_memory: int, threads: int) -> Config:
-    """A copy of `config` with another budget."""
-    config = ensure_bounded(config)
-    block = callback_block(config)
-    assert block is not None
-    block.update(max_memory=max_memory, threads=threads)
-    return config
 
 
 def input_paths(config: Config) -> list[Path]:

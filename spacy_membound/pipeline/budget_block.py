@@ -42,3 +42,18 @@ def ensure_bounded(config: Config, max_memory: str | None = None) -> Config:
     if max_memory is not None:
         block["max_memory"] = max_memory
     return config
+
+
+def budget_settings(config: Config) -> dict[str, Any]:
+    """The config's `max_memory` and `threads`, as the user gave them."""
+    block = callback_block(ensure_bounded(config).interpolate()) or {}
+    return {"max_memory": block.get("max_memory", "auto"), "threads": block.get("threads", 0)}
+
+
+def with_budget(config: Config, max_memory: int, threads: int) -> Config:
+    """A copy of `config` with another budget."""
+    config = ensure_bounded(config)
+    block = callback_block(config)
+    assert block is not None
+    block.update(max_memory=max_memory, threads=threads)
+    return config
