@@ -19,7 +19,7 @@ from ..messages import say, warn
 from ..pipeline.language import BoundedLanguage
 from ..pipeline.settle import FIELDS_KEY
 from ..scoring.labelling import find_classifiers
-from ..sources.faults import Faults
+from ..sources.faults import Faults, show_all
 from ..sources.files import list_files
 from ..sources.read import read_records
 from ..sources.record import ReadOptions, Record
@@ -134,11 +134,12 @@ def open_labelled(
     labels = set(classifiers[name].labels)
     if labels.isdisjoint(found):
         raise DataError(
-            f"{path} has none of the model's labels. It has {found[:5]}, "
-            f"and the model has {sorted(labels)[:5]}.",
+            f"{path} has none of the model's labels. It has {show_all(list(found))}, "
+            f"and the model has {show_all(sorted(labels))}.",
             "Check the file, or name its label column with --label-field.",
         )
     used = numpy.unique(view.store.positives()[1]).tolist()
     if unknown := [found[i] for i in used if found[i] not in labels]:
-        warn(f"{path} has {count(len(unknown), 'label')} that the model lacks: {unknown[:5]}.")
+        n_labels = count(len(unknown), "label")
+        warn(f"{path} has {n_labels} that the model lacks: {show_all(unknown)}.")
     return name, view

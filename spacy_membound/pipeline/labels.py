@@ -1,6 +1,6 @@
 """Labels that training data has and no classifier would learn."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ..corpus.examples import ExampleBatch
@@ -17,6 +17,13 @@ def used_labels(view: View) -> list[str]:
     """The labels that at least one of the documents has."""
     counts = view.store.label_index.count_positive(view.docs).tolist()
     return [label for label, n in zip(view.store.labels, counts) if n]
+
+
+def quote_labels(labels: Sequence[Any]) -> str:
+    """The first few, for a message. Only strings get quotes: 1 is not the label "1"."""
+    names = (f'"{label}"' if isinstance(label, str) else repr(label) for label in labels[:_SHOWN])
+    more = f" and {count(len(labels) - _SHOWN, 'other')}" if len(labels) > _SHOWN else ""
+    return ", ".join(names) + more
 
 
 def check_batch(runtime: Runtime, batch: ExampleBatch, trained: Collection[str]) -> None:
@@ -39,9 +46,8 @@ def check_learnt(runtime: Runtime, found: Iterable[Any], *, sourced: str | None 
     labels = [label for label in dict.fromkeys(found) if label not in known]
     if not labels or not route.classifiers:
         return
-    names = [f'"{label}"' if isinstance(label, str) else repr(label) for label in labels]
-    shown = ", ".join(names[:_SHOWN]) + (", ..." if len(names) > _SHOWN else "")
-    problem = f"The training data has {count(len(names), 'label')} that the model lacks: {shown}."
+    lacked = f"{count(len(labels), 'label')} that the model lacks: {quote_labels(labels)}"
+    problem = f"The training data has {lacked}."
     if sourced is not None:
         raise DataError(
             f'{problem} "{sourced}" is sourced, so it would keep its old labels.',

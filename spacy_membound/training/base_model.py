@@ -15,15 +15,13 @@ from ..corpus.reader import Corpus
 from ..errors import ConfigError
 from ..messages import say, warn
 from ..pipeline.corpora import classifiers
-from ..pipeline.labels import used_labels
-from ..units import count
+from ..pipeline.labels import quote_labels, used_labels
 from ..vectors.files import reading
 from .batches import ExampleReader
 from .checkpoint.identity import leaves
 from .dev_data import has_holdout, with_dev
 
 _FROM_THE_MODEL = ("lang", "pipeline", "disabled", "tokenizer", "vectors")
-_LISTED = 10
 
 
 def updating_config(config: Config, base: Path) -> Config:
@@ -79,12 +77,12 @@ def add_labels(nlp: Language, labels: list[str], frozen: list[str]) -> list[str]
             continue
         if lacking := [label for label in textcat.labels if label not in labels]:
             warn(
-                f"The new data has no example of {name}'s {listed(lacking)}. What it isn't shown, "
+                f"The new data has no example of {name}'s {name_labels(lacking)}. What it isn't shown, "
                 "it may forget: train on the old and the new data together to prevent that."
             )
         if added and not textcat.is_resizable:
             raise ConfigError(
-                f"The data has the new {listed(added)}, but {name}'s architecture can't grow.",
+                f"The data has the new {name_labels(added)}, but {name}'s architecture can't grow.",
                 "Train afresh on the old and the new data, without --from. The presets can grow, "
                 "as can spaCy's TextCatBOW (v2 and later), TextCatCNN.v2 and TextCatReduce.",
             )
@@ -92,14 +90,12 @@ def add_labels(nlp: Language, labels: list[str], frozen: list[str]) -> list[str]
             textcat.add_label(label)
         if added:
             _unblock_biases(textcat.model.walk())
-            say(f"Added to {name} the {listed(added)}.")
+            say(f"Added to {name} the {name_labels(added)}.")
     return added
 
 
-def listed(labels: list[str]) -> str:
-    names = ", ".join(f'"{label}"' for label in labels[:_LISTED])
-    more = f" and {count(len(labels) - _LISTED, 'other')}" if len(labels) > _LISTED else ""
-    return f"label{'s' * (len(labels) > 1)} {names}{more}"
+def name_labels(labels: list[str]) -> str:
+    return f"label{'s' * (len(labels) > 1)} {quote_labels(labels)}"
 
 
 def _unblock_biases(nodes: Iterable[Any]) -> None:

@@ -23,7 +23,7 @@ from ..errors import ConfigError
 from ..messages import say, warn
 from ..pipeline.corpora import classifiers
 from ..pipeline.language import BoundedLanguage, as_bounded
-from .base_model import add_labels, labels_in, listed, load_base
+from .base_model import add_labels, labels_in, load_base, name_labels
 from .batches import Batches, ExampleReader, subdivide
 from .checkpoint.identity import resolve_reader
 from .progress import BestRule
@@ -137,7 +137,9 @@ def _choose_rule(session: Session, added: list[str]) -> BestRule:
     if added and session.has_end:
         judged = labels_in(dev, nlp, None)
         if unjudged := [label for label in added if label not in judged]:
-            warn(f"The dev data lacks the new {listed(unjudged)}, so the last model is the best.")
+            warn(
+                f"The dev data lacks the new {name_labels(unjudged)}, so the last model is the best."
+            )
             return BestRule(first_epoch=math.inf)
     if added and session.sample_size and not session.has_end:
         raise ConfigError(
