@@ -1,17 +1,14 @@
 """A worker's copy of the pipeline and the optimizer, which takes the same steps as the driver's."""
 
 import time
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-import numpy
 from numpy.typing import NDArray
 from thinc.api import Config
-from thinc.util import to_numpy
 
 from ..corpus.examples import ExampleBatch
 from ..corpus.long_docs import LongDocs
@@ -20,10 +17,10 @@ from ..memory.monitor import Sample
 from ..pipeline.evaluate import score
 from ..pipeline.pieces import Scores
 from ..store.store import Store
-from ..training.checkpoint.weights import read_state
-from ..training.session import Session, Trainer, create_nlp, initialize
+from ..training.checkpoint.weights import checksum, read_state
+from ..training.session import Trainer, create_nlp, initialize
 from .packing import Arrays
-from .shares import Portion, compute_share, take_step, trained_models
+from .shares import Portion, compute_share, take_step
 
 
 @dataclass(frozen=True)
@@ -38,17 +35,6 @@ class ViewAddress:
     @classmethod
     def of(cls, view: View) -> "ViewAddress":
         return cls(view.store, view.docs, view.policy, view.scored_as)
-
-
-def checksum(session: Session) -> int:
-    """Of the trained weights, as they are now."""
-    total = 0
-    for model in trained_models(session):
-        for node in model.walk():
-            for name in filter(node.has_param, node.param_names):
-                weights = numpy.ascontiguousarray(to_numpy(node.get_param(name)))
-                total = zlib.crc32(weights.data, total)
-    return total
 
 
 class Replica:
@@ -103,4 +89,4 @@ class Replica:
     def checksum(self) -> int:
         """Of the weights that `score` uses."""
         with self._session.averaged():
-            return checksum(self._session)
+            return checksum(self._session.nlp)

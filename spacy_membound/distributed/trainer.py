@@ -30,12 +30,12 @@ from ..pipeline.evaluate import score
 from ..pipeline.pieces import Scores
 from ..pipeline.update import draw_seed
 from ..training.batches import subdivide
-from ..training.checkpoint.weights import write_state
+from ..training.checkpoint.weights import checksum, write_state
 from ..training.session import Session, Trainer
 from ..units import format_bytes
 from .packing import Arrays, add_packed, count_bytes, pack
 from .pool import RayPool, RayWorker, WorkerLost
-from .replica import ViewAddress, checksum
+from .replica import ViewAddress
 from .shares import Portion, compute_share, split_by_tokens, take_step, trained_models
 
 # Enough that no worker waits long for the last of an evaluation.
@@ -166,7 +166,7 @@ class ParallelTrainer(Trainer):
         """Unlike processors round differently, so replicas may drift apart. A drift is too small
         to matter to one evaluation, and ends before the next step."""
         calls = [self.pool.ask(worker, "checksum") for worker in self.pool.workers]
-        expected = checksum(self.session)
+        expected = checksum(self.session.nlp)
         for call in calls:
             with suppress(WorkerLost):
                 if self.pool.result(call) != expected:

@@ -5,14 +5,17 @@ Node ids differ between processes, so everything is named by component and walk 
 
 import json
 import math
+import zlib
 from collections.abc import Iterator
 from typing import Any
 from zipfile import ZipFile
 
+import numpy
 from spacy.language import Language
-from thinc.api import Model, Optimizer, deserialize_attr, serialize_attr
-from thinc.util import torch2xp
+from thinc.api import Model, Optimizer, deserialize_attr, get_array_module, serialize_attr
+from thinc.util import to_numpy, torch2xp
 
+from ...compat.language import shim_parameters
 from ...compat.training import torch_module
 from ...errors import ConfigError, DivergedError
 from ...optim.gradients import held_gradient
@@ -89,17 +92,29 @@ def read_state(archive: ZipFile, nlp: Language, optimizer: Optimizer) -> None:
             held_gradient(node, key[1])
 
 
+def checksum(nlp: Language) -> int:
+    """Of the parameters as they are now, PyTorch's included."""
+    total = 0
+    for _, array in _params(_nodes(nlp)):
+        total = zlib.crc32(numpy.ascontiguousarray(to_numpy(array)).data, total)
+    return total
+
+
 def check_finite(nlp: Language) -> None:
     """A step can ruin the weights although its own loss was finite. They must not be saved."""
-    for place, node in _nodes(nlp).items():
-        for name in filter(node.has_param, node.param_names):
-            array: Any = node.get_param(name)
-            # One product, since a mask would take memory for every item.
-            if array.dtype.kind == "f" and not math.isfinite(node.ops.xp.vdot(array, array)):
-                raise DivergedError(
-                    f"The weights of {place.partition('/')[0]} have overflowed.",
-                    "Lower training.optimizer.learn_rate.",
-                )
+    for name, model in _models(nlp).items():
+        arrays: list[Any] = [
+            node.get_param(param)
+            for node in model.walk()
+            for param in filter(node.has_param, node.param_names)
+        ]
+        # One sum of squares each, since a mask would take memory for every item.
+        sums = [get_array_module(W).vdot(W, W) for W in arrays if W.dtype.kind == "f"]
+        sums += [W.detach().norm() for W in shim_parameters(model) if W.is_floating_point()]
+        if not all(map(math.isfinite, sums)):
+            raise DivergedError(
+                f"The weights of {name} have overflowed.", "Lower training.optimizer.learn_rate."
+            )
 
 
 def unsaved_layers(nlp: Language) -> list[str]:
@@ -111,13 +126,14 @@ def unsaved_layers(nlp: Language) -> list[str]:
     ]
 
 
+def _models(nlp: Language) -> dict[str, Model]:
+    models = {name: getattr(pipe, "model", None) for name, pipe in nlp.pipeline}
+    return {name: model for name, model in models.items() if isinstance(model, Model)}
+
+
 def _nodes(nlp: Language) -> dict[str, Model]:
-    return {
-        f"{name}/{i}": node
-        for name, pipe in nlp.pipeline
-        if isinstance(model := getattr(pipe, "model", None), Model)
-        for i, node in enumerate(model.walk())
-    }
+    models = _models(nlp).items()
+    return {f"{name}/{i}": node for name, model in models for i, node in enumerate(model.walk())}
 
 
 def _params(nodes: dict[str, Model]) -> Iterator[tuple[str, Any]]:
