@@ -32,7 +32,7 @@ class ScoreTable:
         self.n_rows = 0
         # Half, since joining the held rows copies them.
         self._max_cells = max(max_bytes // CELL.itemsize // 2, 1)
-        self._held = [numpy.empty((n_labels, 0), CELL)]
+        self._held: list[NDArray[Any]] = [numpy.empty((n_labels, 0), CELL)]
         self._held_cells = 0
         self._blocks: list[tuple[int, int]] = []
         self._file: IO[bytes] | None = None

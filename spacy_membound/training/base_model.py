@@ -14,6 +14,7 @@ from ..corpus.examples import cats_of
 from ..corpus.reader import Corpus
 from ..errors import ConfigError
 from ..messages import say, warn
+from ..models.linear.logits import USUAL_RATE
 from ..pipeline.corpora import classifiers
 from ..pipeline.labels import quote_labels, used_labels
 from ..vectors.files import reading
@@ -35,9 +36,14 @@ def updating_config(config: Config, base: Path) -> Config:
             "Leave out the config, to use the model's own. To add a component to a pipeline, "
             "source the others in the config and train without --from.",
         )
+    described = config.interpolate().get("components", {})
+    for name, block in saved["components"].items():
+        if "usual_rate" in block.get("model", {}):
+            # It goes with the optimizer's learn_rate, which is the config's.
+            model = described.get(name, {}).get("model", {})
+            block["model"]["usual_rate"] = model.get("usual_rate", USUAL_RATE)
     theirs = dict(leaves(saved["components"]))
-    ours = leaves(config.interpolate().get("components", {}))
-    if any(value not in (theirs.get(path), "auto") for path, value in ours):
+    if any(value not in (theirs.get(path), "auto") for path, value in leaves(described)):
         say(f"The components are those of {base}, not those that the config describes.")
     for block in saved["components"].values():
         if "nO" in block.get("model", {}):
@@ -77,8 +83,8 @@ def add_labels(nlp: Language, labels: list[str], frozen: list[str]) -> list[str]
             continue
         if lacking := [label for label in textcat.labels if label not in labels]:
             warn(
-                f"The new data has no example of {name}'s {name_labels(lacking)}. What it isn't shown, "
-                "it may forget: train on the old and the new data together to prevent that."
+                f"The new data has no example of {name}'s {name_labels(lacking)}. What it isn't "
+                "shown, it may forget: train on the old and the new data together to prevent that."
             )
         if added and not textcat.is_resizable:
             raise ConfigError(

@@ -72,6 +72,27 @@ def test_one_step_on_new_data_keeps_what_was_learnt(base, tmp_path, capsys):
     assert accuracy(tmp_path / "out" / "model-last", ["c"]) >= 0.85
 
 
+def test_the_linear_models_steps_suit_the_new_configs_rate(base, tmp_path):
+    def step_size(model):
+        nlp = spacy.load(model)
+        nodes = nlp.get_pipe("textcat").model.walk()
+        [rate] = [node.attrs["array_layer"].rate for node in nodes if "array_layer" in node.attrs]
+        return rate * nlp.config["training"]["optimizer"]["learn_rate"]
+
+    fine_tuning = config_for(tmp_path, OLD, max_steps=1)
+    fine_tuning["training"]["optimizer"]["learn_rate"] = 5e-5
+    fine_tuning["components"]["textcat"]["model"] = {
+        "@architectures": "spacy-membound.TextCatPretrained.v1",
+        **{"exclusive_classes": True, "length": 4096, "usual_rate": 5e-5},
+        "tok2vec": REDUCE["tok2vec"],
+    }
+    start = None
+    for i, config in enumerate([fine_tuning, config_for(tmp_path, OLD, max_steps=1), fine_tuning]):
+        train(config, tmp_path / str(i), base=start, tune=False)
+        start = tmp_path / str(i) / "model-last"
+        assert step_size(start) == pytest.approx(step_size(base))
+
+
 def test_dev_data_without_the_new_label_does_not_choose(base, tmp_path, capsys):
     result = train(config_for(tmp_path, ALL, dev_labels=OLD), tmp_path / "out", base=base)
     assert 'lacks the new label "d"' in capsys.readouterr().err
