@@ -137,9 +137,8 @@ def _choose_rule(session: Session, added: list[str]) -> BestRule:
     if added and session.has_end:
         judged = labels_in(dev, nlp, None)
         if unjudged := [label for label in added if label not in judged]:
-            warn(
-                f"The dev data lacks the new {name_labels(unjudged)}, so the last model is the best."
-            )
+            lacked = name_labels(unjudged)
+            warn(f"The dev data lacks the new {lacked}, so the last model is the best.")
             return BestRule(first_epoch=math.inf)
     if added and session.sample_size and not session.has_end:
         raise ConfigError(
