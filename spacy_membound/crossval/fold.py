@@ -15,8 +15,8 @@ from ..corpus.examples import ExampleBatch
 from ..inference.load import load_bounded
 from ..memory.release import release
 from ..pipeline.budget_block import with_budget
-from ..pipeline.corpora import classifiers
 from ..pipeline.evaluate import score
+from ..scoring.classifiers import classifiers
 from ..scoring.labelling import Labeller
 from ..store.store import Store
 from ..training.run import train
@@ -72,7 +72,7 @@ class Fold:
         nlp = load_bounded(self.folder / "model-best", max_memory=str(max_memory))
         view = registry.resolve({"corpus": self._reader("test")})["corpus"].view(nlp)
         # Of several classifiers, an evaluation reports the last one's scores.
-        name, _ = list(classifiers(nlp))[-1]
+        name = list(classifiers(nlp))[-1]
         labeller = Labeller(nlp, component=name)
 
         with replace_file(self.predictions) as draft, draft.open("w", encoding="ascii") as file:

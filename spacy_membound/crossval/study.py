@@ -21,11 +21,12 @@ from ..corpus.splits import folds, holdout
 from ..corpus.view import View
 from ..errors import ConfigError
 from ..messages import say
-from ..pipeline.corpora import classifiers, training_views
+from ..pipeline.corpora import training_views
 from ..pipeline.language import BoundedLanguage
 from ..pipeline.settle import plan_training
 from ..planning.choose import steady_floor
 from ..planning.plan import Plan, make_plan
+from ..scoring.classifiers import classifiers
 from ..training.checkpoint import identity
 from ..training.checkpoint.released import came_later, released_fingerprint
 from .fold import IDENTITY, Fold
@@ -116,7 +117,7 @@ def design(
         raise ConfigError(f"--dev-share is {dev_share}.", "Give a share between 0 and 1.")
     config = _with_one_corpus(config)
     nlp = build_nlp(config)
-    if not list(classifiers(nlp)):
+    if not classifiers(nlp):
         raise ConfigError(
             f"The pipeline {nlp.pipe_names} has no text classifier.", "crossval needs one."
         )

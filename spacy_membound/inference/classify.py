@@ -19,7 +19,8 @@ from ..pipeline.pieces import Scores, chunk_docs
 from ..pipeline.predict import score_documents
 from ..pipeline.runtime import Runtime
 from ..planning.route import signature
-from ..scoring.labelling import Labeller, find_classifiers
+from ..scoring.classifiers import find_classifiers
+from ..scoring.labelling import Labeller
 from ..sources.record import Record
 from ..tokens.rules import MATCHERS
 from ..tokens.tokenizer import FlatTokenizer

@@ -18,7 +18,7 @@ from ..memory.budget import Budget
 from ..messages import say, warn
 from ..pipeline.language import BoundedLanguage
 from ..pipeline.settle import FIELDS_KEY
-from ..scoring.labelling import find_classifiers
+from ..scoring.classifiers import find_classifiers
 from ..sources.faults import Faults, show_all
 from ..sources.files import list_files
 from ..sources.read import read_records

@@ -12,14 +12,13 @@ from ..corpus.view import View
 from ..errors import DataError
 from ..messages import warn
 from ..pipeline.budget_block import callback_block, ensure_bounded
-from ..pipeline.corpora import is_exclusive
 from ..pipeline.evaluate import example_chunks, score
 from ..pipeline.language import BoundedLanguage
 from ..pipeline.runtime import Runtime
 from ..scoring.calibration import CFG_KEY, Calibration
+from ..scoring.classifiers import find_classifiers, is_exclusive
 from ..scoring.fit_calibration import fit_calibration
 from ..scoring.fit_thresholds import check_metric, fit_thresholds
-from ..scoring.labelling import find_classifiers
 from ..scoring.score_table import ScoreTable, gold_codes
 from ..units import count
 from .export import edited_copy

@@ -1,9 +1,6 @@
 """From a config to its checked training and dev corpora."""
 
-from collections.abc import Iterator
-
 from spacy.language import Language
-from spacy.pipeline import TextCategorizer
 from spacy.util import registry
 from thinc.api import ConfigValidationError
 
@@ -13,15 +10,7 @@ from ..corpus.roles import check_components, reader_block
 from ..corpus.view import View
 from ..errors import invalid_config
 from ..messages import warn
-
-
-def classifiers(nlp: Language) -> Iterator[tuple[str, TextCategorizer]]:
-    """The active text classifiers, with their names."""
-    return ((name, pipe) for name, pipe in nlp.pipeline if isinstance(pipe, TextCategorizer))
-
-
-def is_exclusive(textcat: TextCategorizer) -> bool:
-    return not textcat.support_missing_values
+from ..scoring.classifiers import classifiers, is_exclusive
 
 
 def open_corpus(nlp: Language, role: str, *, optional: bool = False) -> Corpus | None:
@@ -48,7 +37,7 @@ def check_views(nlp: Language, train: View | None, dev: View | None) -> None:
     block, unused = reader_block(config, "dev"), config.get("paths", {}).get("dev")
     if block.get("holdout") and unused not in (None, block["path"]):
         warn(f"{unused} is not used: the config holds its dev data out of {block['path']}.")
-    for name, textcat in classifiers(nlp):
+    for name, textcat in classifiers(nlp).items():
         if train is not None and name not in frozen:
             check_labels(train.store, train.docs, exclusive=is_exclusive(textcat), component=name)
             check_conflicts(train.store, train.docs, exclusive=is_exclusive(textcat))

@@ -18,8 +18,8 @@ from ..memory.budget import Budget
 from ..messages import say
 from ..models.linear.sizing import choose_form
 from ..planning.plan import Plan, make_plan
+from ..scoring.classifiers import classifiers
 from ..store.stats import CorpusStats
-from .corpora import classifiers
 from .runtime import Runtime
 
 FIELDS_KEY = "membound_fields"
@@ -63,7 +63,7 @@ def plan_training(
 
     plan = make()
     components = nlp.config.interpolate()["components"]
-    for name, textcat in classifiers(nlp):
+    for name, textcat in classifiers(nlp).items():
         if textcat.labels or "model" not in components[name]:
             continue
         block = components[name]["model"]
@@ -87,7 +87,7 @@ def record_reading(nlp: Language, view: View | None, exclude: Sequence[str] = ()
     """Have the classifiers that are being trained read new documents as they do their examples:
     from the same fields, and cut in the same way."""
     block = reader_block(nlp.config.interpolate(), "train")
-    for name, textcat in classifiers(nlp):
+    for name, textcat in classifiers(nlp).items():
         if name in exclude:
             continue
         if view is not None:

@@ -8,6 +8,7 @@ import numpy
 from numpy.typing import NDArray
 
 from ..errors import ConfigError
+from .classifiers import is_exclusive
 
 CFG_KEY = "membound_calibration"
 VERSION = 1
@@ -80,7 +81,7 @@ def label_thresholds(textcat: Any, override: float | None = None) -> Doubles:
     """The score that each of a classifier's labels needs in order to be chosen."""
     if override is not None and not 0 <= override <= 1:
         raise ConfigError(f"threshold (--threshold) is {override}.", "Use 0 to 1.")
-    if override is not None or not textcat.support_missing_values:
+    if override is not None or is_exclusive(textcat):
         return numpy.full(len(textcat.labels), override or 0.0)
     own = textcat.cfg.get("threshold")
     return Calibration.of(textcat).thresholds_for(textcat.labels, 0.5 if own is None else own)

@@ -6,31 +6,10 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 from spacy.language import Language
-from spacy.pipeline import MultiLabel_TextCategorizer, TextCategorizer
 
 from ..errors import ConfigError
 from .calibration import label_thresholds
-
-
-def find_classifiers(nlp: Language, component: str | None = None) -> dict[str, TextCategorizer]:
-    """The pipeline's text classifiers by name, or just the one named."""
-    found = {name: pipe for name, pipe in nlp.pipeline if isinstance(pipe, TextCategorizer)}
-    if not found:
-        raise ConfigError(
-            f"The pipeline has no text classifier. Its components: {nlp.pipe_names}.",
-            "Use one that was trained with textcat or textcat_multilabel.",
-        )
-    if component is not None:
-        if component not in found:
-            raise ConfigError(
-                f'The pipeline has no text classifier named "{component}".',
-                f"Use one of: {', '.join(found)}.",
-            )
-        found = {component: found[component]}
-    for name, pipe in found.items():
-        if not pipe.labels:
-            raise ConfigError(f'"{name}" has no labels.', "Train the pipeline first.")
-    return found
+from .classifiers import find_classifiers, is_exclusive
 
 
 class Labeller:
@@ -48,7 +27,7 @@ class Labeller:
             raise ConfigError(f"top_k (--top-k) is {top_k}.", "Use 1 or more.")
         classifiers = find_classifiers(nlp, component)
         pipes = classifiers.values()
-        kinds = [isinstance(pipe, MultiLabel_TextCategorizer) for pipe in pipes]
+        kinds = [not is_exclusive(pipe) for pipe in pipes]
         self.labels: list[str] = [label for pipe in pipes for label in pipe.labels]
         if kinds.count(False) > 1 or len(set(self.labels)) < len(self.labels):
             raise ConfigError(

@@ -15,8 +15,8 @@ from ..corpus.reader import Corpus
 from ..errors import ConfigError
 from ..messages import say, warn
 from ..models.linear.logits import USUAL_RATE
-from ..pipeline.corpora import classifiers
 from ..pipeline.labels import quote_labels, used_labels
+from ..scoring.classifiers import classifiers
 from ..vectors.files import reading
 from .batches import ExampleReader
 from .checkpoint.identity import leaves
@@ -76,9 +76,9 @@ def labels_in(corpus: ExampleReader, nlp: Language, limit: int | None) -> list[s
 
 def add_labels(nlp: Language, labels: list[str], frozen: list[str]) -> list[str]:
     """Give the classifiers that are trained those of `labels` that none has, and return them."""
-    known = {label for _, textcat in classifiers(nlp) for label in textcat.labels}
+    known = {label for textcat in classifiers(nlp).values() for label in textcat.labels}
     added = [label for label in labels if label not in known]
-    for name, textcat in classifiers(nlp):
+    for name, textcat in classifiers(nlp).items():
         if name in frozen:
             continue
         if lacking := [label for label in textcat.labels if label not in labels]:

@@ -21,8 +21,8 @@ from ..corpus.examples import ExampleBatch
 from ..corpus.reader import Corpus
 from ..errors import ConfigError
 from ..messages import say, warn
-from ..pipeline.corpora import classifiers
 from ..pipeline.language import BoundedLanguage, as_bounded
+from ..scoring.classifiers import classifiers
 from .base_model import add_labels, labels_in, load_base, name_labels
 from .batches import Batches, ExampleReader, subdivide
 from .checkpoint.identity import resolve_reader
@@ -148,7 +148,7 @@ def _choose_rule(session: Session, added: list[str]) -> BestRule:
     if added:
         say("Evaluations begin after the first epoch, once every new example has been seen.")
     trained = nlp.membound.route.training(session.training["frozen_components"]).trained
-    converging = [name for name, pipe in classifiers(nlp) if pipe.model.attrs.get("converges")]
+    converging = [n for n, pipe in classifiers(nlp).items() if pipe.model.attrs.get("converges")]
     n_docs = 0
     if set(trained) <= set(converging) and isinstance(dev, Corpus):
         n_docs = len(dev.source_view(nlp).docs)

@@ -12,11 +12,11 @@ from ..inference.load import load_bounded
 from ..inference.tune import save_tuning, tune
 from ..memory.release import release
 from ..messages import say, warn
-from ..pipeline.corpora import classifiers
 from ..reporting.log import LOG_NAME, LogWriter, new_event
 from ..reporting.recorder import excess_events
 from ..reporting.summary import summarize_classifier, summarize_scores
 from ..scoring.calibration import CFG_KEY
+from ..scoring.classifiers import classifiers
 from .checkpoint.folder import RunFolder
 from .checkpoint.identity import resolve_reader
 
@@ -50,7 +50,7 @@ def tune_best(folder: RunFolder, config: Config, *, step: int, max_memory: int) 
     gc.collect()
     release()
     nlp = load_bounded(folder.best, max_memory=str(max_memory))
-    names = [name for name, pipe in classifiers(nlp) if name in names and CFG_KEY not in pipe.cfg]
+    names = [name for name in names if CFG_KEY not in classifiers(nlp)[name].cfg]
     if not names:
         return
     view = dev.view(nlp)
