@@ -12,13 +12,20 @@ READER = "spacy-membound.Corpus.v1"
 _CLASSIFIER_OUTPUTS = {"doc.cats", "doc.tensor", "doc._.trf_data"}
 
 
-def reader_block(config: Config, role: str) -> dict[str, Any]:
-    """The config block of the "train" or "dev" corpus if it names our reader, or else {}."""
+def corpus_block(config: Config, role: str) -> dict[str, Any] | None:
+    """The config block of the "train" or "dev" corpus, if there is one."""
+    name = config.get("training", {}).get(f"{role}_corpus", f"corpora.{role}")
     try:
-        block = dot_to_object(config, config["training"][f"{role}_corpus"])
+        block = dot_to_object(config, name)
     except (KeyError, AttributeError):
-        return {}
-    return block if isinstance(block, dict) and block.get("@readers") == READER else {}
+        return None
+    return block if isinstance(block, dict) else None
+
+
+def reader_block(config: Config, role: str) -> dict[str, Any]:
+    """`corpus_block` if it names our reader, or else {}."""
+    block = corpus_block(config, role)
+    return block if block and block.get("@readers") == READER else {}
 
 
 def outputs(nlp: Language, name: str) -> set[str]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spacy.util import registry
 from thinc.api import Config
 
 from ..atomic import replace_file, write_text, writing
@@ -15,6 +14,7 @@ from ..corpus.examples import ExampleBatch
 from ..inference.load import load_bounded
 from ..memory.release import release
 from ..pipeline.budget_block import with_budget
+from ..pipeline.corpora import resolve_reader
 from ..pipeline.evaluate import score
 from ..scoring.classifiers import classifiers
 from ..scoring.labelling import Labeller
@@ -70,7 +70,7 @@ class Fold:
 
     def _test(self, max_memory: int) -> dict[str, Any]:
         nlp = load_bounded(self.folder / "model-best", max_memory=str(max_memory))
-        view = registry.resolve({"corpus": self._reader("test")})["corpus"].view(nlp)
+        view = resolve_reader(self._reader("test")).view(nlp)
         # Of several classifiers, an evaluation reports the last one's scores.
         name = list(classifiers(nlp))[-1]
         labeller = Labeller(nlp, component=name)

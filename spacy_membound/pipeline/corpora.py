@@ -1,16 +1,43 @@
 """From a config to its checked training and dev corpora."""
 
+from typing import Any
+
 from spacy.language import Language
 from spacy.util import registry
-from thinc.api import ConfigValidationError
+from thinc.api import Config, ConfigValidationError
 
 from ..corpus.checks import check_conflicts, check_dev, check_labels
 from ..corpus.reader import Corpus
-from ..corpus.roles import check_components, reader_block
+from ..corpus.roles import check_components, corpus_block, reader_block
 from ..corpus.view import View
-from ..errors import invalid_config
+from ..errors import ConfigError, invalid_config
 from ..messages import warn
 from ..scoring.classifiers import classifiers, is_exclusive
+
+
+def required_block(config: Config, role: str) -> dict[str, Any]:
+    """`corpus_block`, for a command that can't do without it."""
+    block = corpus_block(config, role)
+    if block is None:
+        name = config.get("training", {}).get(f"{role}_corpus", f"corpora.{role}")
+        raise ConfigError(
+            f"training.{role}_corpus is {name!r}, which is not a block of the config.",
+            f'Set it to "corpora.{role}", and add that block.',
+        )
+    return block
+
+
+def resolve_reader(block: dict[str, Any]) -> Any:
+    try:
+        return registry.resolve({"corpus": block})["corpus"]
+    except ConfigValidationError as error:
+        raise invalid_config(error) from error
+
+
+def dev_reader(config: Config) -> Any:
+    """Of any kind, from an interpolated config. None if its path is null."""
+    block = required_block(config, "dev")
+    return None if block.get("path", "") is None else resolve_reader(block)
 
 
 def open_corpus(nlp: Language, role: str, *, optional: bool = False) -> Corpus | None:
@@ -19,10 +46,7 @@ def open_corpus(nlp: Language, role: str, *, optional: bool = False) -> Corpus |
     block = reader_block(nlp.config.interpolate(), role)
     if not block or (optional and not block.get("path")):
         return None
-    try:
-        return registry.resolve({"corpus": block})["corpus"]
-    except ConfigValidationError as error:
-        raise invalid_config(error) from error
+    return resolve_reader(block)
 
 
 def open_view(nlp: Language, role: str, *, optional: bool = False) -> View | None:

@@ -2,15 +2,14 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy
 from spacy.training.corpus import walk_corpus
-from spacy.util import dot_to_object
 
+from ..corpus.roles import corpus_block
 from ..sources.faults import Faults
 from ..sources.read import read_records
 from ..sources.record import ReadOptions
@@ -29,10 +28,7 @@ class DocBinStats(CorpusStats):
 def survey_docbins(config: Any, role: str) -> DocBinStats | None:
     """For the "train" or "dev" corpus of an interpolated config. None unless it is read by
     `spacy.Corpus.v1`, and has documents."""
-    try:
-        block: Mapping[str, Any] = dot_to_object(config, config["training"][f"{role}_corpus"])
-    except (KeyError, AttributeError):
-        return None
+    block = corpus_block(config, role) or {}
     if block.get("@readers") != STOCK_READER or not block.get("path"):
         return None
     limit = block.get("limit") or None

@@ -1,19 +1,18 @@
 """Changing where a config's dev data comes from."""
 
-from typing import Any
-
-from spacy.util import dot_to_object
 from thinc.api import Config
+
+from ..pipeline.corpora import required_block
 
 
 def has_holdout(config: Config) -> bool:
-    return bool(_readers(config.interpolate())[1].get("holdout"))
+    return bool(required_block(config.interpolate(), "dev").get("holdout"))
 
 
 def with_dev(config: Config, path: str | None) -> Config:
     """A copy of `config` that holds nothing out, and has the dev data at `path`, or none."""
     config = config.copy()
-    train, dev = _readers(config)
+    train, dev = required_block(config, "train"), required_block(config, "dev")
     # The config is saved with the model, and --paths.dev must still work on that copy.
     config.setdefault("paths", {})["dev"] = path
     dev["path"] = path if config.is_interpolated else "${paths.dev}"
@@ -21,9 +20,3 @@ def with_dev(config: Config, path: str | None) -> Config:
         if block.get("holdout"):
             block.update(holdout=0.0, split=None)
     return config
-
-
-def _readers(config: Config) -> list[dict[str, Any]]:
-    training = config.get("training", {})
-    names = (training.get(f"{role}_corpus", f"corpora.{role}") for role in ("train", "dev"))
-    return [dot_to_object(config, name) for name in names]

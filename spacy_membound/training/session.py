@@ -21,11 +21,11 @@ from ..corpus.examples import ExampleBatch
 from ..corpus.reader import Corpus
 from ..errors import ConfigError
 from ..messages import say, warn
+from ..pipeline.corpora import dev_reader, required_block, resolve_reader
 from ..pipeline.language import BoundedLanguage, as_bounded
 from ..scoring.classifiers import classifiers
 from .base_model import add_labels, labels_in, load_base, name_labels
 from .batches import Batches, ExampleReader, subdivide
-from .checkpoint.identity import resolve_reader
 from .progress import BestRule
 
 # What spaCy shows a streamed corpus's components at initialization.
@@ -58,7 +58,8 @@ class Session:
         for name, least in _LEAST.items():
             if training[name] < least:
                 raise ConfigError(f"training.{name} is {training[name]}.", f"Use {least} or more.")
-        session = cls(nlp, training, *(resolve_reader(config, role) for role in ("train", "dev")))
+        train = resolve_reader(required_block(config, "train"))
+        session = cls(nlp, training, train, dev_reader(config))
         if session.dev_corpus is None and not session.has_end:
             raise ConfigError(
                 "There is no dev data, and without it patience can't end the run.",

@@ -12,13 +12,13 @@ from ..inference.load import load_bounded
 from ..inference.tune import save_tuning, tune
 from ..memory.release import release
 from ..messages import say, warn
+from ..pipeline.corpora import dev_reader
 from ..reporting.log import LOG_NAME, LogWriter, new_event
 from ..reporting.recorder import excess_events
 from ..reporting.summary import summarize_classifier, summarize_scores
 from ..scoring.calibration import CFG_KEY
 from ..scoring.classifiers import classifiers
 from .checkpoint.folder import RunFolder
-from .checkpoint.identity import resolve_reader
 
 # Their scores stay as they were released.
 _UNTUNED = ("spacy-membound.TextCatLinear.v1", "spacy-membound.TextCatLinearCNN.v1")
@@ -40,7 +40,7 @@ def components_to_tune(config: Config) -> list[str]:
 def tune_best(folder: RunFolder, config: Config, *, step: int, max_memory: int) -> None:
     """Tune model-best, which is that of `step`, unless that has been done. `config` is filled
     and interpolated. Only the classifiers' settings are written, each in one piece."""
-    names, dev = components_to_tune(config), resolve_reader(config, "dev")
+    names, dev = components_to_tune(config), dev_reader(config)
     if not names or dev is None:
         return
     if not isinstance(dev, Corpus):
@@ -50,7 +50,7 @@ def tune_best(folder: RunFolder, config: Config, *, step: int, max_memory: int) 
     gc.collect()
     release()
     nlp = load_bounded(folder.best, max_memory=str(max_memory))
-    names = [name for name in names if CFG_KEY not in classifiers(nlp)[name].cfg]
+    names = [n for n, pipe in classifiers(nlp).items() if n in names and CFG_KEY not in pipe.cfg]
     if not names:
         return
     view = dev.view(nlp)

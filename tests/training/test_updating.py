@@ -158,6 +158,13 @@ def test_no_dev_trains_on_what_a_holdout_would_keep_back(data, tmp_path):
     assert "The best model scored" in said
 
 
+def test_no_dev_names_a_corpus_that_is_not_in_the_config(data, tmp_path):
+    config = run_config(data, **{"training.dev_corpus": "corpora.other"})
+    config.to_disk(tmp_path / "config.cfg", interpolate=False)
+    with pytest.raises(ConfigError, match="dev_corpus is 'corpora.other', which is not a block"):
+        run(tmp_path / "config.cfg", "-o", tmp_path / "out", "--no-dev")
+
+
 def test_a_holdout_that_the_model_may_know_gives_way_to_dev_data(base, tmp_path):
     config = config_for(tmp_path, OLD, max_steps=1)
     dev, config["paths"]["dev"] = config["paths"]["dev"], None

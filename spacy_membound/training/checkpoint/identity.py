@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.util import dot_to_object, registry
+from spacy.util import registry
 from thinc.api import Config
 
 from ...corpus.reader import Corpus
@@ -16,6 +16,7 @@ from ...corpus.view import View
 from ...errors import ConfigError, DataError
 from ...messages import warn
 from ...pipeline.budget_block import CALLBACK
+from ...pipeline.corpora import dev_reader, required_block, resolve_reader
 from ...units import MiB, count
 from .released import released_fingerprint
 
@@ -49,7 +50,7 @@ def fixed_settings(nlp: Language, base: Path | None = None) -> Settings:
         if isinstance(block, dict) and block.get("@callbacks") == CALLBACK:
             sections["nlp"][slot] = None
     for role in _ROLES:
-        sections[f"corpora.{role}"] = _without(_reader(config, role), _FREE_IN_READER)
+        sections[f"corpora.{role}"] = _without(required_block(config, role), _FREE_IN_READER)
     # spaCy orders a streamed corpus in another way.
     sections["training"]["max_epochs"] = -1 if config["training"]["max_epochs"] < 0 else "0 or more"
     settings = {".".join(path): value for path, value in leaves(sections)}
@@ -109,20 +110,12 @@ def with_chosen(config: Config, chosen: list[list[Any]]) -> Config:
     return config
 
 
-def resolve_reader(config: Config, role: str) -> Any:
-    """The "train" or "dev" reader of an interpolated config. None if the dev path is null."""
-    block = _reader(config, role)
-    if role == "dev" and block.get("path", "") is None:
-        return None
-    return registry.resolve({"corpus": block})["corpus"]
-
-
 def describe_data(nlp: Language) -> dict[str, dict[str, Any]]:
     """Each corpus's source, a fingerprint of it, and its size in words."""
     config = nlp.config.interpolate()
     data: dict[str, dict[str, Any]] = {}
     for role in _ROLES:
-        source = _reader(config, role).get("path")
+        source = required_block(config, role).get("path")
         if (view := _view(nlp, role)) is not None:
             stats = view.stats()
             fingerprint = view.fingerprint
@@ -141,7 +134,7 @@ def check_data(then: Mapping[str, Any], nlp: Language, folder: Path) -> dict[str
         old, new = then[role], now[role]
         fingerprint, other = new["fingerprint"], "other text, labels or order"
         if "version" not in old and (view := _view(nlp, role)) is not None:
-            reader = _reader(nlp.config.interpolate(), role)
+            reader = required_block(nlp.config.interpolate(), role)
             fingerprint = released_fingerprint(nlp, view, reader, [folder])
             other += ", or version 0.1.0 began the run on another minor version of Python"
         if fingerprint == old["fingerprint"]:
@@ -162,19 +155,9 @@ def check_data(then: Mapping[str, Any], nlp: Language, folder: Path) -> dict[str
 
 def _view(nlp: Language, role: str) -> View | None:
     """Without its augmenter. None if another reader reads the corpus, or there is none."""
-    reader = resolve_reader(nlp.config.interpolate(), role)
+    config = nlp.config.interpolate()
+    reader = dev_reader(config) if role == "dev" else resolve_reader(required_block(config, role))
     return reader.source_view(nlp) if isinstance(reader, Corpus) else None
-
-
-def _reader(config: Config, role: str) -> dict[str, Any]:
-    name = config["training"][f"{role}_corpus"]
-    try:
-        return dict(dot_to_object(config, name))
-    except (KeyError, AttributeError, TypeError, ValueError):
-        raise ConfigError(
-            f"training.{role}_corpus is {name!r}, which is not a block of the config.",
-            f'Set it to "corpora.{role}", and add that block.',
-        ) from None
 
 
 def _hash_files(source: Any) -> tuple[str, str]:
