@@ -21,7 +21,7 @@ from spacy_membound.distributed.resources import Request
 from spacy_membound.distributed.shares import trained_models
 from spacy_membound.distributed.train import on_workers
 from spacy_membound.optim.adam import live_length
-from spacy_membound.training.session import create_nlp, initialize, local_trainer
+from spacy_membound.training.session import create_nlp, local_trainer, start_session
 from spacy_membound.units import format_bytes
 
 from .commands import adapt_config, cold_cache
@@ -39,7 +39,7 @@ WARM_UP = 2
 def training(config: Config, workers: int) -> Iterator[tuple[Any, Any]]:
     """A session and its trainer. With 0 workers there is no Ray."""
     factory = on_workers(config, Request(workers)) if workers else local_trainer
-    session = initialize(create_nlp(config), config)
+    session = start_session(create_nlp(config), config)
     with factory(session) as trainer:
         yield session, trainer
 

@@ -18,7 +18,7 @@ from ..pipeline.evaluate import score
 from ..pipeline.pieces import Scores
 from ..store.store import Store
 from ..training.checkpoint.weights import checksum, read_state
-from ..training.session import Trainer, create_nlp, initialize
+from ..training.session import Trainer, create_nlp, start_session
 from .packing import Arrays
 from .shares import Portion, compute_share, take_step
 
@@ -39,7 +39,7 @@ class ViewAddress:
 
 class Replica:
     def __init__(self, config: Config, base: Path | None = None) -> None:
-        self._session = initialize(create_nlp(config), config, resuming=True, base=base)
+        self._session = start_session(create_nlp(config), config, resuming=True, base=base)
         self._guard = self._session.nlp.membound.budget.guard
         # Only the driver can stop at a point that a checkpoint can hold.
         self._guard.stops = False

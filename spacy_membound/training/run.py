@@ -30,7 +30,7 @@ from .checkpoint.weights import unsaved_layers
 from .dev_data import has_holdout
 from .loop import Loop
 from .progress import Progress
-from .session import TrainerFactory, create_nlp, initialize, local_trainer
+from .session import TrainerFactory, create_nlp, local_trainer, start_session
 from .tuning import tune_best
 
 CHECKPOINT_SECONDS = 300.0
@@ -189,7 +189,7 @@ class _Run:
     def _start(self) -> tuple[Saver, Progress]:
         nlp = create_nlp(self.config)
         settings, given = identity.fixed_settings(nlp, self.base), identity.component_settings(nlp)
-        session = initialize(nlp, self.config, base=self.base)
+        session = start_session(nlp, self.config, base=self.base)
         if layers := unsaved_layers(nlp):
             warn(
                 f"Checkpoints can't hold the weights of {layers[0]}, so this run can't be resumed."
@@ -209,7 +209,7 @@ class _Run:
         self._check_settings(checkpoint, nlp)
         if record["chosen"]:
             nlp = create_nlp(identity.with_chosen(self.config, record["chosen"]))
-        session = initialize(nlp, self.config, resuming=True, base=self.base)
+        session = start_session(nlp, self.config, resuming=True, base=self.base)
         if layers := unsaved_layers(nlp):
             raise ConfigError(
                 f"Can't resume {path}: checkpoints don't hold the weights of {layers[0]}.",

@@ -97,7 +97,7 @@ class Session:
         return Batches(self.nlp, self.train_corpus, batcher, max_epochs=self.training["max_epochs"])
 
 
-def initialize(
+def start_session(
     nlp: BoundedLanguage, config: Config, *, resuming: bool = False, base: Path | None = None
 ) -> Session:
     """Initialise `create_nlp(config)` as `spacy train` does, and start a session on it. With a

@@ -24,7 +24,7 @@ from spacy_membound.optim.gradients import Gradients
 from spacy_membound.reporting.log import LOG_NAME, read_events
 from spacy_membound.training.interrupts import Interrupted, Interrupts
 from spacy_membound.training.run import train
-from spacy_membound.training.session import create_nlp, initialize
+from spacy_membound.training.session import create_nlp, start_session
 from spacy_membound.units import MiB
 
 from .support import assert_close_models, make_config, process_of, survivors, wait_until
@@ -70,7 +70,7 @@ def check_waiting_can_be_interrupted(pool):
 
 def test_one_and_two_workers_give_a_single_process_its_gradients(data, monkeypatch):
     config = make_config(data, **{"components.tok2vec.model.embed.rows": [20_000, 100]})
-    session = initialize(create_nlp(config), config)
+    session = start_session(create_nlp(config), config)
     examples = list(session.train_corpus(session.nlp))
     # A new classifier's last layer is zero, and passes no gradient down.
     session.nlp.update(examples, sgd=session.optimizer)
