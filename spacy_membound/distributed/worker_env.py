@@ -1,12 +1,10 @@
 """What another process needs in order to work as this one would."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from spacy.util import import_file
+from spacy.util import import_file, walk_dict
 from thinc.api import Config
 
 from ..compat.cache_folder import cache_root
@@ -33,13 +31,8 @@ class WorkerEnv:
 
 def input_paths(config: Config) -> list[Path]:
     """The files and folders on this machine that the config reads."""
-
-    def strings(block: dict[str, Any], names: Iterable[str]) -> list[str]:
-        found = [block[name] for name in names if isinstance(block.get(name), str)]
-        inner = (value for value in block.values() if isinstance(value, dict))
-        return found + [path for value in inner for path in strings(value, names)]
-
     names = ("path", "subset", "cache_dir", "source", "vectors", "init_tok2vec", "vocab_data")
     config = config.interpolate()
     read = {name: config.get(name, {}) for name in ("corpora", "components", "initialize")}
-    return sorted({Path(path).absolute() for path in strings(read, names) if os.path.exists(path)})
+    paths = (value for key, value in walk_dict(read) if key[-1] in names and isinstance(value, str))
+    return sorted({Path(path).absolute() for path in paths if os.path.exists(path)})

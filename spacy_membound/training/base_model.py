@@ -7,6 +7,7 @@ from typing import Any
 
 from spacy.language import Language
 from spacy.ml.models.textcat import NEG_VALUE
+from spacy.util import dict_to_dot
 from thinc.api import Config
 
 from ..config.files import load_config
@@ -19,7 +20,6 @@ from ..pipeline.labels import quote_labels, used_labels
 from ..scoring.classifiers import classifiers
 from ..vectors.files import reading
 from .batches import ExampleReader
-from .checkpoint.identity import leaves
 from .dev_data import has_holdout, with_dev
 
 _FROM_THE_MODEL = ("lang", "pipeline", "disabled", "tokenizer", "vectors")
@@ -42,8 +42,8 @@ def updating_config(config: Config, base: Path) -> Config:
             # It goes with the optimizer's learn_rate, which is the config's.
             model = described.get(name, {}).get("model", {})
             block["model"]["usual_rate"] = model.get("usual_rate", USUAL_RATE)
-    theirs = dict(leaves(saved["components"]))
-    if any(value not in (theirs.get(path), "auto") for path, value in leaves(described)):
+    ours, theirs = dict_to_dot(described), dict_to_dot(saved["components"])
+    if any(value not in (theirs.get(path), "auto") for path, value in ours.items()):
         say(f"The components are those of {base}, not those that the config describes.")
     for block in saved["components"].values():
         if "nO" in block.get("model", {}):

@@ -3,12 +3,12 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.util import registry
+from spacy.util import dict_to_dot, registry, walk_dict
 from thinc.api import Config
 
 from ...corpus.reader import Corpus
@@ -53,7 +53,7 @@ def fixed_settings(nlp: Language, base: Path | None = None) -> Settings:
         sections[f"corpora.{role}"] = _without(required_block(config, role), _FREE_IN_READER)
     # spaCy orders a streamed corpus in another way.
     sections["training"]["max_epochs"] = -1 if config["training"]["max_epochs"] < 0 else "0 or more"
-    settings = {".".join(path): value for path, value in leaves(sections)}
+    settings = dict_to_dot(sections)
     if base is not None:
         settings["--from"] = f"a model with the fingerprint {_hash_files(base)[0][:16]}"
     return json.loads(json.dumps(settings, default=str))
@@ -90,7 +90,7 @@ def check_settings(then: Settings, now: Settings, folder: Path) -> None:
 
 
 def component_settings(nlp: Language) -> dict[tuple[str, ...], Any]:
-    return dict(leaves(nlp.config.interpolate()["components"]))
+    return {tuple(path): value for path, value in walk_dict(nlp.config.interpolate()["components"])}
 
 
 def chosen_settings(before: Mapping[tuple[str, ...], Any], nlp: Language) -> list[list[Any]]:
@@ -177,14 +177,6 @@ def _hash_files(source: Any) -> tuple[str, str]:
 
 def _without(block: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name, value in block.items() if name not in names}
-
-
-def leaves(block: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[Any, Any]]:
-    for name, value in block.items():
-        if isinstance(value, dict):
-            yield from leaves(value, (*path, name))
-        else:
-            yield (*path, name), value
 
 
 def _show(value: Any) -> str:
