@@ -16,7 +16,7 @@ ScoreRecords = Callable[[Iterable[list[Record]]], Iterable[Scores]]
 
 
 def apply_to_file(
-    classifier: RecordScorer,
+    scorer: RecordScorer,
     data: Path,
     out: Path,
     *,
@@ -25,7 +25,7 @@ def apply_to_file(
     score_chunks: ScoreRecords | None = None,
 ) -> int:
     """Write a row for each record of `data`, and return their number. `score_chunks` scores in
-    place of `classifier`, such as in other processes."""
+    place of `scorer`, such as in other processes."""
     ids: deque[str | int | None] = deque()
     n_rows = 0
 
@@ -33,9 +33,9 @@ def apply_to_file(
         ids.extend(record.id for record in chunk)
         return chunk
 
-    with open_chunks(classifier, data, options) as read, open_output(out, labeller) as write:
+    with open_chunks(scorer, data, options) as read, open_output(out, labeller) as write:
         chunks = map(note_ids, read)
-        for scores in score_chunks(chunks) if score_chunks else map(classifier.score, chunks):
+        for scores in score_chunks(chunks) if score_chunks else map(scorer.score, chunks):
             for row in labeller.rows(scores):
                 write({"id": ids.popleft(), **row})
             n_rows += len(scores)

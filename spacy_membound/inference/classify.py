@@ -30,7 +30,7 @@ from .texts import as_records
 _CHARS_PER_TOKEN = 4
 # Enough to keep a thread busy. A larger chunk would take more memory and be no faster.
 _CHARS_PER_THREAD = 200_000
-_KEPT = "_membound_classifiers"
+_KEPT = "_membound_scorers"
 _LOCK = threading.Lock()
 
 
@@ -128,12 +128,12 @@ def _lean_tokenizer(runtime: Runtime) -> FlatTokenizer:
 
 
 class _Kept:
-    """A pipeline's classifiers from one call to the next, since copying a tokenizer takes far
+    """A pipeline's scorers from one call to the next, since copying a tokenizer takes far
     longer than classifying a text. They are made anew when the pipeline changes."""
 
     def __init__(self) -> None:
         self._made_for: tuple[Any, ...] = ()
-        self._classifiers: dict[str | None, RecordScorer] = {}
+        self._scorers: dict[str | None, RecordScorer] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As None, so that the pickle of a stock pipeline doesn't come to need the plugin.
@@ -150,7 +150,7 @@ class _Kept:
             id(nlp.vocab.vectors),
         )
         if current != self._made_for:
-            self._made_for, self._classifiers = current, {}
-        if component not in self._classifiers:
-            self._classifiers[component] = RecordScorer(nlp, component)
-        return self._classifiers[component]
+            self._made_for, self._scorers = current, {}
+        if component not in self._scorers:
+            self._scorers[component] = RecordScorer(nlp, component)
+        return self._scorers[component]
