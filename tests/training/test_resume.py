@@ -119,7 +119,7 @@ def test_a_final_evaluation_does_not_stay_best_when_the_run_goes_on(data, tmp_pa
 
 def test_resuming_a_finished_run_does_nothing(data, whole, tmp_path, monkeypatch, capsys):
     out = shutil.copytree(whole, tmp_path / "out")
-    monkeypatch.delattr("spacy_membound.training.run.initialize")
+    monkeypatch.delattr("spacy_membound.training.run.start_session")
     assert train(run_config(data), out, resume=True).last_step == 15
     assert "nothing to do" in capsys.readouterr().err
     assert contents(out) == contents(whole)
