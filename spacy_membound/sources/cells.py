@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .encoding import decode, decoding_bytes
+from .encoding import decode
 from .faults import BadRecord, option
 from .source import LARGE, MAX_RECORD_BYTES, Line, Source
 
@@ -61,9 +61,7 @@ def split_rows(lines: Iterator[Line], dialect: Dialect, source: Source) -> Itera
                 _check_width(len(cells), number, source)
             del line
             for i, cell in enumerate(cells):
-                if len(cell) > LARGE:
-                    source.reserve(decoding_bytes(cell), f"line {number}")
-                cells[i] = decode(cell)
+                cells[i] = decode(cell, source, number)
             del cell
         except BadRecord as bad:
             yield number, bad

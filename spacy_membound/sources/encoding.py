@@ -5,25 +5,27 @@ bad byte spoils one record, not the file.
 """
 
 import codecs
+import io
+import math
 import re
-from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, filterfalse, islice
 
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
 
 from .faults import BadRecord, option
-from .source import LARGE, Chunks, Source, peek
+from .source import CHUNK, LARGE, Chunks, Source, peek
 
 REMEDY = f'Name the encoding with {option("encoding")}, such as "cp1252", or save as UTF-8.'
-_MARKED = ("utf_8", "utf_16", "utf_32")
-_WIDE = ["utf_16_le", "utf_16_be"]
+_MARKED = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "utf_32": "utf-32"}
+_GUESSED = {"cp1252": "Windows-1252", "utf_16_le": "UTF-16-LE", "utf_16_be": "UTF-16-BE"}
+_MAX_CHAOS = 0.2  # charset-normalizer's own default
+_SAMPLE_LINES = 16
+_WHOLE_CHARACTERS = re.compile(rb"(?s).{0,%d}[\x80-\xbf]{0,3}" % (2 * CHUNK))
+# Windows-1252 decodes almost anything, and makes this of UTF-8's accents, quotes and emoji.
+_MOJIBAKE = re.compile("Ã[¡-ª¬-º¼]|â€[^\0-\x7f]|ðŸ")
 # Real text has a stray one now and then; a crash leaves whole blocks.
 _MAX_NULS = 16
-# Windows-1252 decodes almost anything, so UTF-8's accents, quotes and emoji must be looked for.
-_UTF8_IN_TEXT = re.compile(
-    rb"\xc3[\xa1-\xaa\xac-\xba\xbc]|\xe2\x80[\x90-\xa6]|\xf0\x9f[\x80-\xbf]{2}"
-)
 _TWO_BYTES = re.compile(rb"[\xc4-\xef]|\\u(?!00)")
 _FOUR_BYTES = re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]")
 
@@ -31,21 +33,19 @@ _FOUR_BYTES = re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]")
 def to_utf8(chunks: Chunks, source: Source) -> Chunks:
     """UTF-8 without a byte-order mark, each line ending a line feed. Use `decode` on the parts:
     bad bytes in a UTF-8 file are passed on."""
-    head, chunks = peek(chunks, lambda head: len(head) >= 8)
-    marked, _ = identify_sig_or_bom(head)
-    if marked == "utf_8":
-        chunks = chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks)
-    encoding = marked if marked in _MARKED else source.options.encoding
-    if encoding is None and head[:64].count(0) > len(head[:64]) // 4:
-        encoding = _guess(head[: min(len(head), 4096) // 2 * 2], _WIDE, source)
-    if encoding is None:
-        chunks = _undeclared(chunks, source)
-    elif codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-        chunks = _transcode(chunks, encoding, source)
-    return _line_feeds(chunks)
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    for chunk in _utf8_chunks(chunks, source):
+        # Latin-1 stands for each byte by one character.
+        if text := newlines.decode(chunk.decode("latin1")):
+            yield text.encode("latin1")
+    if newlines.decode("", final=True):
+        yield b"\n"
 
 
-def decode(data: bytes | bytearray) -> str:
+def decode(data: bytes | bytearray, source: Source, line: int) -> str:
+    """A record or a cell as text, if it fits the budget. Raises BadRecord."""
+    if len(data) > LARGE:
+        source.reserve(decoding_bytes(data), f"line {line}")
     if 0 in data and data.count(0) > _MAX_NULS:
         raise BadRecord("encoding", "it holds many NUL bytes, so it is binary or damaged.", REMEDY)
     try:
@@ -57,68 +57,58 @@ def decode(data: bytes | bytearray) -> str:
 
 def decoding_bytes(data: bytes | bytearray) -> int:
     """The memory that decoding takes. One emoji makes each character of a string four bytes,
-    and Python builds the narrower string first. Small data counts as free."""
-    if len(data) <= LARGE:
-        return 0
+    and Python builds the narrower string first."""
     if data.isascii() and b"\\u" not in data:
         return len(data)
     return len(data) * (6 if _FOUR_BYTES.search(data) else 3 if _TWO_BYTES.search(data) else 2)
 
 
-def _guess(sample: bytes, encodings: list[str], source: Source) -> str | None:
-    match = from_bytes(sample, cp_isolation=encodings, preemptive_behaviour=False).best()
-    if match is None:
-        return None
-    name = match.encoding.upper().replace("CP", "Windows-").replace("_", "-")
-    source.note(f"not UTF-8, so read as {name}. If not, set {option('encoding')}.")
-    return match.encoding
-
-
-def _undeclared(chunks: Chunks, source: Source) -> Chunks:
-    """ASCII fits every encoding, so the choice waits for the first other byte, however late."""
+def _utf8_chunks(chunks: Chunks, source: Source) -> Chunks:
+    head, chunks = peek(chunks, lambda head: len(head) >= 8)
+    named = _MARKED.get(identify_sig_or_bom(head)[0] or "", source.options.encoding)
+    # ASCII in UTF-16 is valid UTF-8 too, and only its NULs tell them apart.
+    wide = 4 * head[:64].count(0) > len(head[:64])
     line = 1
     for chunk in chunks:
-        if chunk.isascii():
-            line += chunk.count(b"\n")
-            yield chunk
-            continue
-        head, rest = peek(chain([chunk], chunks), lambda head: head[-1] < 0x80)
-        n_ascii = len(head.decode("ascii", "ignore"))
-        if 2 * len(head.decode("utf8", "ignore").encode()) >= len(head) + n_ascii:
-            yield from rest
+        if named or wide or not chunk.isascii():
+            head, rest = peek(chain([chunk], chunks), lambda head: head[-1:].isascii())
+            yield from _transcode(rest, named or _guess(head, wide, source), line, source)
             return
-        lines = head.split(b"\n")
-        if not _guess(b"\n".join(x for x in lines if not x.isascii()), ["cp1252"], source):
-            line += [x.isascii() for x in lines].index(False)
-            raise source.error(line, "the text is neither UTF-8 nor Windows-1252.", REMEDY)
-        yield from _transcode(rest, "cp1252", source, line, guessed=True)
+        # ASCII fits either encoding, so the choice waits for another byte, however late.
+        line += chunk.count(b"\n")
+        yield chunk
 
 
-def _transcode(
-    chunks: Chunks, encoding: str, source: Source, line: int = 1, *, guessed: bool = False
-) -> Chunks:
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _guess(head: bytes, wide: bool, source: Source) -> str:
+    """UTF-8, unless charset-normalizer rules it out and finds sense in another encoding."""
+    if wide:
+        sample, encodings = head[: min(len(head), 4096) // 2 * 2], ["utf_16_le", "utf_16_be"]
+    else:
+        lines = filterfalse(bytes.isascii, _WHOLE_CHARACTERS.findall(head)[0].split(b"\n"))
+        sample, encodings = b"\n".join(islice(lines, _SAMPLE_LINES)), ["utf_8", "cp1252"]
+    # With no threshold, UTF-8 stays a match even if its text is odd, such as "© 2020".
+    matches = from_bytes(
+        sample, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    best = matches.best()
+    if not best or best.chaos >= _MAX_CHAOS or any(m.encoding == "utf_8" for m in matches):
+        return "utf_8"
+    name = _GUESSED[best.encoding]
+    source.note(f"not UTF-8, so read as {name}. If not, set {option('encoding')}.")
+    return best.encoding
+
+
+def _transcode(chunks: Chunks, encoding: str, line: int, source: Source) -> Chunks:
+    errors = "surrogateescape" if codecs.lookup(encoding).name.startswith("utf-8") else "strict"
+    guessed = encoding == "cp1252" and not source.options.encoding
     try:
-        for chunk in chunks:
-            if guessed and (match := _UTF8_IN_TEXT.search(chunk)):
-                line += chunk.count(b"\n", 0, match.start())
+        for text in codecs.iterdecode(chunks, encoding, errors):
+            if guessed and (match := _MOJIBAKE.search(text)):
+                line += text.count("\n", 0, match.start())
                 raise source.error(line, "this line is UTF-8, but others are not.", REMEDY)
-            text = decoder.decode(chunk)
             line += text.count("\n")
-            yield text.encode("utf8")
-        yield decoder.decode(b"", final=True).encode("utf8")
+            yield text.encode("utf8", errors)
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].count(b"\n")
         raise source.error(line, f"not valid {encoding}, or cut off.", REMEDY) from error
-
-
-def _line_feeds(chunks: Iterable[bytes]) -> Chunks:
-    after_return = False
-    for chunk in filter(None, chunks):
-        rest = chunk.removeprefix(b"\n") if after_return else chunk
-        after_return = chunk.endswith(b"\r")
-        if b"\r" in rest:
-            rest = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if rest:
-            yield rest

@@ -74,7 +74,7 @@ def _line_values(chunks: Chunks, source: Source, has_text: HasText) -> Iterator[
                 # The json module would hold the whole line as a string beside its values.
                 yield from stream_values(_drain(data), source, has_text, line)
             else:
-                yield line, _parse(data)
+                yield line, _parse(decode(data, source, line))
         except InvalidJSON as error:
             yield line, BadRecord("invalid JSON", error.reason, error.remedy)
         except BadRecord as bad:
@@ -98,9 +98,9 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, strict=False)
 
 
-def _parse(data: bytes | bytearray) -> Any:
+def _parse(text: str) -> Any:
     try:
-        value = _DECODER.decode(decode(data))
+        value = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         problem = f"not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})."
         raise BadRecord("invalid JSON", problem) from None
@@ -108,7 +108,7 @@ def _parse(data: bytes | bytearray) -> Any:
         raise BadRecord("invalid JSON", "it holds a number that is too long.") from None
     except RecursionError:
         raise BadRecord("too deep", TOO_DEEP) from None
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+    if text.count("[") + text.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
         raise BadRecord("too deep", TOO_DEEP)
     return value
 

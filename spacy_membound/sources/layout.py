@@ -8,6 +8,7 @@ from itertools import islice
 from ..errors import DataError
 from .cells import Dialect, Row, is_quoted, split_rows
 from .columns import LABEL_NAMES, TEXT_NAMES, fold, split_field
+from .faults import BadRecord
 from .record import NONE
 from .source import Chunks, Line, Source, peek
 
@@ -35,6 +36,8 @@ class TableLayout:
     certain: bool = False
     # Whether the first lines are a CSV file of one column, whatever `dialect` is.
     one_column: bool = False
+    # What is wrong with the first row, if no header was recognised.
+    fault: BadRecord | None = None
 
 
 def peek_layout(chunks: Chunks, source: Source) -> tuple[TableLayout, Chunks]:
@@ -86,7 +89,9 @@ def choose_layout(
         return TableLayout(dialect, numbers, skipped, bool(names), regular=True, certain=True)
     # Sentences have a space after each comma, and unknown names must not look like those.
     regular = _is_regular(rows) and not any(cell[:1] == " " for cell in _cells(rows[0]))
-    return TableLayout(dialect, names, rows[0][0] if rows else skipped, regular=regular)
+    line, first = rows[0] if rows else (skipped, [])
+    fault = first if isinstance(first, BadRecord) else None
+    return TableLayout(dialect, names, line, regular=regular, fault=fault)
 
 
 def _is_regular(rows: list[Row]) -> bool:

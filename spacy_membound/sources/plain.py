@@ -6,7 +6,7 @@ from pathlib import Path
 from sys import getsizeof
 
 from ..errors import DataError
-from .encoding import decode, decoding_bytes
+from .encoding import decode
 from .faults import BadRecord, Fault, option, show
 from .labels import label_name
 from .record import Record
@@ -29,10 +29,9 @@ def read_document(chunks: Chunks, source: Source, root: Path) -> Iterator[Record
     for chunk in chunks:
         data += chunk
         source.admit(len(data), "line 1")
-    source.reserve(decoding_bytes(data), "line 1")
     record = Record("", source.name, 1, "line", id=printable(relative.as_posix()))
     try:
-        record.text = decode(data)
+        record.text = decode(data, source, 1)
         if source.labelled:
             record.cats, record.closed = {_folder_label(relative): 1.0}, True
     except BadRecord as bad:
@@ -46,9 +45,8 @@ def read_lines(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
     """A record for each line, blank ones too, so that results line up with the input."""
     _refuse_groups(source)
     for number, line in split_lines(chunks, source):
-        source.reserve(decoding_bytes(line), f"line {number}")
         try:
-            yield Record(decode(line), source.name, number, "line")
+            yield Record(decode(line, source, number), source.name, number, "line")
         except BadRecord as bad:
             yield bad.at(f"{source.name}, line {number}")
         del line

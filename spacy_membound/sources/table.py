@@ -84,7 +84,8 @@ class _Table:
             columns = find_columns(layout.names, rows, source.options, source.labelled)
         except BadRecord as bad:
             place = f"{source.name}, {self.unit} {max(layout.header_line, 1)}"
-            raise bad.fatal(place, "" if layout.recognised else _NO_HEADER) from None
+            advice = "" if layout.recognised else _NO_HEADER
+            raise (layout.fault or bad).fatal(place, advice) from None
         announce(columns, prose_columns(rows), rows, source)
         return columns
 

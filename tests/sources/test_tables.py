@@ -176,6 +176,39 @@ def test_another_code_page_is_refused_until_it_is_named(tmp_path, text, encoding
     assert pairs(path, encoding=encoding) == [(text, "a")]
 
 
+@pytest.mark.parametrize("text", ["© 2020", "½ off", "®", "« été\xa0»", "¿¡", "a\0b é"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, text):
+    path = write(tmp_path / "a.txt", text)
+    assert [record.text for record in read(path, labelled=False)] == [text]
+    assert warnings(path, labelled=False) == ""
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_utf8_is_found_wherever_the_sample_ends(tmp_path, shift):
+    rows = [("x" * shift + "漢字" * 100_000, "a")]
+    assert pairs(write(tmp_path / "a.csv", table(rows))) == rows
+
+
+def test_a_stray_byte_in_utf8_spoils_one_row(tmp_path):
+    rows = [("A long line of plain words, which has just one “quote” in it", "a")] * 20
+    path = write(tmp_path / "a.csv", table(rows).encode() + b"caf\xc3,b\n")
+    with pytest.raises(DataError, match=r"(?s)line 22: the byte 0xC3.*--encoding"):
+        read(path)
+    assert pairs(path, on_error="skip") == rows
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8"])
+def test_a_header_in_another_code_page_names_the_encoding(tmp_path, encoding):
+    content = table([("Привет", "a", "мир")], ("text", "label", "примечание")).encode("cp1251")
+    with pytest.raises(DataError, match=r"(?s)line 1: the byte 0xEF.*--encoding"):
+        read(write(tmp_path / "a.csv", content), encoding=encoding, on_error="skip")
+
+
+@pytest.mark.parametrize("written", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_overrides_the_option(tmp_path, written):
+    assert pairs(write(tmp_path / "a.csv", CLEAN.encode(written)), encoding="cp1251") == ROWS
+
+
 @pytest.mark.parametrize("first, second", [("utf8", "cp1252"), ("cp1252", "utf8")])
 def test_mixed_encodings_are_refused(tmp_path, first, second):
     parts = ["text,label\ncafé,a\n".encode(first), b"ok,a\n" * 20_000, "thé,a\n".encode(second)]
