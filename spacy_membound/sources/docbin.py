@@ -5,7 +5,6 @@ strings and cats after them. So it is inflated once, the few parts that matter g
 files (9 bytes a token), and the documents are put together from those.
 """
 
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import repeat
@@ -15,9 +14,7 @@ import numpy
 import srsly
 from spacy.attrs import ORTH
 from srsly.msgpack import Packer, Unpacker
-from srsly.msgpack.exceptions import UnpackException
 
-from ..errors import DataError
 from ..units import MiB
 from .faults import BadRecord, Fault, option, show
 from .labels import label_name, read_cats
@@ -31,25 +28,15 @@ _BLOCK = 1 << 15  # tokens
 _MAX_ITEMS = 1 << 20
 _MAX_VALUE_BYTES = 128 * MiB
 _BIN_HEADERS = {b"\xc4": 1, b"\xc5": 2, b"\xc6": 4}
-_MALFORMED = (UnpackException, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 _GAPS = numpy.array(["", " "], dtype=object)
 
 
 def read_docbin(chunks: Iterator[bytes], source: Source) -> Iterator[Record | Fault]:
     """Nothing is yielded until the file's checksum has been verified."""
-    with ExitStack() as stack:
-        try:
-            parts = _Parts(source, stack)
-            parts.unpack(inflate(chunks))
-            yield from _records(parts, source)
-        except DataError:
-            raise
-        except EOFError as error:
-            raise source.damaged("it is cut off") from error
-        except zlib.error as error:
-            raise source.damaged("its compressed data is corrupt") from error
-        except _MALFORMED as error:
-            raise source.damaged("it is damaged, or is not a spaCy DocBin") from error
+    with ExitStack() as stack, source.parsing("it is damaged, or is not a spaCy DocBin"):
+        parts = _Parts(source, stack)
+        parts.unpack(inflate(chunks, source))
+        yield from _records(parts, source)
 
 
 def _unpacker(file: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from ..compat.optional import require
-from ..errors import DataError, MemboundError
+from ..errors import DataError
 from .cells import Dialect, Row
 from .columns import fold
 from .faults import Fault, option, show, show_all
@@ -83,15 +83,10 @@ def _cost(archive: ZipFile, source: Source) -> int:
 
 @contextmanager
 def _opening(source: Source) -> Iterator[None]:
-    try:
+    with source.parsing("it is damaged, or is not an Excel workbook"), warnings.catch_warnings():
         # It warns of styles and extensions that it would lose when saving.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except (MemboundError, MemoryError):
-        raise
-    except Exception as error:  # openpyxl passes on whatever its parsers raise
-        raise source.damaged("it is damaged, or is not an Excel workbook") from error
+        warnings.simplefilter("ignore")
+        yield
 
 
 def _layout(sheet: Any, source: Source) -> TableLayout:

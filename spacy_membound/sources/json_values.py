@@ -75,7 +75,7 @@ def stream_values(
         builder.line += n_lines
 
 
-def _strict_lines(chunks: Chunks, builder: "_Builder") -> Iterator[bytearray]:
+def _strict_lines(chunks: Chunks, builder: "_Builder") -> Iterator[bytes | bytearray]:
     """The text in pieces that end with a line or a chunk, but never inside a string, which the
     parser would scan again for each piece. What Python's json module writes or reads beyond
     the standard, such as NaN, is made standard."""
@@ -102,13 +102,11 @@ def _strict_lines(chunks: Chunks, builder: "_Builder") -> Iterator[bytearray]:
         unfinished = b'"' + parts.pop() if inside and chunk else b""
         first, *others = b'"'.join(parts).splitlines(keepends=True) or [b""]
         held += first
-        pieces = [*map(bytearray, reversed(others)), held]
+        # From a list, so that a long piece is yielded without being kept.
+        pieces = [piece for piece in (*reversed(others), held) if piece]
         held = bytearray(unfinished)
         while pieces:
-            if pieces[-1]:
-                yield pieces.pop()
-            else:
-                pieces.pop()
+            yield pieces.pop()
 
 
 class _Builder:

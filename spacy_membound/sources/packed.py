@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
-from ..errors import DataError, MemboundError
+from ..errors import DataError
 from .faults import show_all
 from .files import format_of, is_hidden
 from .source import CHUNK, ChunkFile, Chunks, Source
@@ -24,6 +24,7 @@ _MODULES = {
     rb"\xfd7zXZ": "lzma",
     rb"\x28\xb5\x2f\xfd": _ZSTD,
 }
+_CORRUPT = "its compressed data is corrupt"
 _UNPACK = "Unpack it, and give the folder or one file."
 _EXPORT = "Export its data as CSV or JSONL."
 _REFUSED = {
@@ -40,7 +41,6 @@ _REFUSED = {
     rb"\x80[\x04\x05]\x95": ("a Python pickle", _EXPORT),
     rb"version https://git-lfs": ("a Git LFS pointer to the data", "Run: git lfs pull"),
 }
-_ANY_REFUSED = re.compile(b"|".join(b"(%b)" % magic for magic in _REFUSED), re.DOTALL)
 _DOCUMENTS = {
     "word/document.xml": "a Word document",
     "ppt/presentation.xml": "a PowerPoint file",
@@ -51,9 +51,9 @@ _DOCUMENTS = {
 
 def refuse_unreadable(head: bytes, source: Source) -> None:
     """Name what a file is, if its first bytes show that it is none of our formats."""
-    if match := _ANY_REFUSED.match(head):
-        what, remedy = list(_REFUSED.values())[(match.lastindex or 1) - 1]
-        raise DataError(f"{source.name} is {what}, which can't be read.", remedy)
+    for magic, (what, remedy) in _REFUSED.items():
+        if re.match(magic, head, re.DOTALL):
+            raise DataError(f"{source.name} is {what}, which can't be read.", remedy)
 
 
 def decompress(head: bytes, chunks: Chunks, source: Source) -> Chunks | None:
@@ -67,10 +67,8 @@ def decompress(head: bytes, chunks: Chunks, source: Source) -> Chunks | None:
 @contextmanager
 def open_zip(chunks: Chunks, source: Source) -> Iterator[ZipFile]:
     with source.seekable(chunks) as file:
-        try:
+        with source.parsing("this zip archive or Excel workbook is cut off"):
             archive = ZipFile(file)
-        except (BadZipFile, NotImplementedError, ValueError, OSError) as error:
-            raise source.damaged("this zip archive or Excel workbook is cut off") from error
         with archive:
             yield archive
 
@@ -91,42 +89,33 @@ def only_member(archive: ZipFile, source: Source) -> Chunks:
 
 
 def read_member(archive: ZipFile, name: str, source: Source) -> Chunks:
-    try:
-        return _read(archive.open(name), source)
-    except RuntimeError as error:  # NotImplementedError too
-        problem = "is encrypted, or packed by a method that can't be read."
-        raise DataError(f"{source.name} {problem}", _UNPACK) from error
-    except (BadZipFile, ValueError, OSError) as error:
-        raise source.damaged("its compressed data is corrupt") from error
+    with source.parsing(_CORRUPT):
+        try:
+            return _read(archive.open(name), source)
+        except RuntimeError as error:  # NotImplementedError too
+            problem = "is encrypted, or packed by a method that can't be read."
+            raise DataError(f"{source.name} {problem}", _UNPACK) from error
 
 
-def inflate(chunks: Chunks) -> Chunks:
-    """Decompress a zlib stream, however far a chunk expands. Raises zlib.error."""
+def inflate(chunks: Chunks, source: Source) -> Chunks:
+    """Decompress a zlib stream, however far a chunk expands."""
     stream = zlib.decompressobj()
-    for chunk in chunks:
-        while chunk:
-            if stream.eof:
-                raise zlib.error("data after the end")
-            if data := stream.decompress(chunk, 4 * CHUNK):
-                yield data
-            chunk = stream.unused_data.strip(b"\0") if stream.eof else stream.unconsumed_tail
-    if data := stream.flush():
-        yield data
-    if not stream.eof:
-        raise EOFError
+    with source.parsing(_CORRUPT):
+        for chunk in chunks:
+            while chunk:
+                if stream.eof:
+                    raise zlib.error("data after the end")
+                if data := stream.decompress(chunk, 4 * CHUNK):
+                    yield data
+                chunk = stream.unused_data.strip(b"\0") if stream.eof else stream.unconsumed_tail
+        if data := stream.flush():
+            yield data
+        if not stream.eof:
+            raise EOFError
 
 
 def _read(file: IO[bytes], source: Source) -> Chunks:
     source.unpacked = True
-    with file:
-        try:
-            while chunk := file.read(CHUNK):
-                yield chunk
-        except EOFError as error:
-            raise source.damaged("it is cut off") from error
-        except (MemboundError, MemoryError):
-            raise
-        except Exception as error:  # each module has errors of its own
-            if getattr(error, "errno", None):
-                raise
-            raise source.damaged("its compressed data is corrupt") from error
+    with file, source.parsing(_CORRUPT):
+        while chunk := file.read(CHUNK):
+            yield chunk

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import IO, Any
 
 from ..compat.optional import require
-from ..errors import DataError
 from ..units import MiB
 from .columns import Columns, find_columns
 from .faults import MAX_SHOWN, BadRecord, Fault, show, show_all
@@ -24,6 +23,7 @@ _SAMPLE_ROWS = 8
 _MAX_SAMPLED_BYTES = 8 * MiB
 # A budget that is named for large pages must leave room to work on their rows.
 _MAX_WORK_BYTES = 48 * MiB
+_DAMAGED = "it is damaged or cut off, or is not Parquet"
 _SMALLER_PAGES = "Or write it in smaller pages, as in df.to_parquet(path, row_group_size=100)."
 
 
@@ -32,7 +32,7 @@ def read_parquet(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
         source.reserve(_LIBRARY_BYTES, "with pyarrow")
     arrow = require("pyarrow", extra="parquet", purpose="Reading Parquet")
     parquet = require("pyarrow.parquet", extra="parquet", purpose="Reading Parquet")
-    with source.seekable(chunks) as file:
+    with source.seekable(chunks) as file, source.parsing(_DAMAGED):
         size = source.position if source.unpacked else file.seek(0, 2)
         try:
             table = parquet.ParquetFile(
@@ -42,10 +42,6 @@ def read_parquet(chunks: Chunks, source: Source) -> Iterator[Record | Fault]:
                 columns = _find_columns(table, file, source)
                 _reserve(table, file, columns, source)
                 yield from _records(table, columns, size, source)
-        except DataError:
-            raise
-        except (arrow.ArrowException, OSError, ValueError, OverflowError, LookupError) as error:
-            raise source.damaged("it is damaged or cut off, or is not Parquet") from error
         finally:
             arrow.default_memory_pool().release_unused()
 
@@ -66,7 +62,7 @@ def _records(table: Any, columns: Columns, size: int, source: Source) -> Iterato
         for batch in table.iter_batches(batch_size, [group], columns.used, use_threads=False):
             step = batch.num_rows if batch.nbytes <= LARGE else 1
             for start in range(0, batch.num_rows, step):
-                part = batch if step == batch.num_rows else batch.slice(start, step)
+                part = batch.slice(start, step)
                 if step == 1:
                     source.admit(part.nbytes, f"row {number + 1}")
                     source.reserve((MAX_COPIES - 2) * part.nbytes, f"row {number + 1}")

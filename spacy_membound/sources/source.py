@@ -1,5 +1,6 @@
 """One file being read: its bytes, in small chunks, and what every format needs to know."""
 
+import errno
 import io
 import os
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from ..errors import DataError
+from ..errors import DataError, MemboundError
 from ..memory.guard import Guard
 from ..units import KiB, MiB, format_bytes
 from .faults import Faults
@@ -120,6 +121,19 @@ class Source:
         return DataError(
             f"{self.name} can't be read: {reason}.", "Copy, download or export the file again."
         )
+
+    @contextmanager
+    def parsing(self, reason: str) -> Iterator[None]:
+        """Report a library's failure as damage. Each has errors of its own, and passes on more."""
+        try:
+            yield
+        except (MemboundError, MemoryError):
+            raise
+        except Exception as error:
+            # The system's own errors aren't damage, except for a seek to an invalid offset.
+            if getattr(error, "errno", None) not in (None, errno.EINVAL):
+                raise
+            raise self.damaged("it is cut off" if type(error) is EOFError else reason) from error
 
 
 class ChunkFile:
