@@ -103,7 +103,7 @@ def _strict_lines(chunks: Chunks, builder: "_Builder") -> Iterator[bytes | bytea
         first, *others = b'"'.join(parts).splitlines(keepends=True) or [b""]
         held += first
         # From a list, so that a long piece is yielded without being kept.
-        pieces = [piece for piece in (*reversed(others), held) if piece]
+        pieces: list[bytes | bytearray] = [*reversed(others), held] if held else []
         held = bytearray(unfinished)
         while pieces:
             yield pieces.pop()

@@ -174,9 +174,6 @@ def split_lines(chunks: Iterable[bytes], source: Source) -> Iterator[Line]:
         if others:
             unfinished.append(bytearray(others.pop()))
             yield number, unfinished.pop(0)
-            if len(chunk) > source.max_record_bytes:
-                for n, line in enumerate(others, number + 1):
-                    source.admit(len(line), f"line {n}")
             yield from enumerate(others, number + 1)
             number += len(others) + 1
     if unfinished[0]:
