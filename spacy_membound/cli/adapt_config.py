@@ -11,15 +11,12 @@ def adapt_config(
     config_path: o.ConfigPath,
     output: o.ConfigOutput,
     max_memory: o.MaxMemory = None,
-    code: o.Code = None,
-    gpu_id: o.GpuId = -1,
     force: o.Force = False,
 ) -> None:
     """Make your config a bounded one, with the same model and the same batches."""
     from ..config.adapt import adapt
     from ..config.files import load_config, set_reader_options, write_config
 
-    o.set_up(code, gpu_id)
     adapted = adapt(load_config(config_path, o.overrides(ctx)), max_memory)
     set_reader_options(adapted.config, o.reader_flags(ctx))
     write_config(adapted.config, output, force=force)

@@ -9,22 +9,22 @@ from spacy.cli import app
 
 from ..errors import MemboundError
 from ..messages import fail
-from .options import with_reader_flags
+from .options import with_options
 
 # Each is a function of that name, in a module of that name. A command with "config" takes
-# dotted overrides, and one with "data" takes the reader's flags.
+# dotted overrides. The other words are groups of options that `with_options` adds.
 COMMANDS = {
     "init_config": ("data",),
-    "adapt_config": ("config", "data"),
-    "prepare": ("config", "data"),
-    "plan": ("config", "data"),
-    "train": ("config", "data"),
-    "tune": ("data",),
-    "evaluate": ("data",),
-    "apply": ("data",),
-    "explain": ("data",),
-    "export": (),
-    "crossval": ("config", "data"),
+    "adapt_config": ("config", "code", "data"),
+    "prepare": ("config", "code", "data"),
+    "plan": ("config", "workers", "code", "data"),
+    "train": ("config", "workers", "code", "data"),
+    "tune": ("code", "data"),
+    "evaluate": ("code", "data"),
+    "apply": ("workers", "code", "data"),
+    "explain": ("code", "data"),
+    "export": ("code",),
+    "crossval": ("config", "workers", "code", "data"),
     "report": (),
 }
 
@@ -40,7 +40,7 @@ for _name, _takes in COMMANDS.items():
     membound.command(
         _name.replace("_", "-"),
         context_settings={"allow_extra_args": _open, "ignore_unknown_options": _open},
-    )(with_reader_flags(_command) if "data" in _takes else _command)
+    )(with_options(_command, _takes))
 app.add_typer(membound)
 
 _show_traceback = sys.excepthook

@@ -8,8 +8,7 @@ from wasabi import table
 
 from ..messages import say
 from ..units import count
-from .options import Code, ConfigPath, GpuId, read_config, set_up
-from .worker_options import Address, Workers, request_workers
+from . import options as o
 
 _COLUMNS = {
     "cats_accuracy": "Accuracy",
@@ -20,8 +19,8 @@ _COLUMNS = {
 
 
 def crossval(
-    context: typer.Context,
-    config_path: ConfigPath,
+    ctx: typer.Context,
+    config_path: o.ConfigPath,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="Folder for the folds and their results")
     ],
@@ -33,26 +32,23 @@ def crossval(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Train finished folds again too")
     ] = False,
-    workers: Workers = None,
-    address: Address = None,
-    code: Code = None,
-    gpu_id: GpuId = -1,
+    code: o.Code = None,
+    gpu_id: o.GpuId = -1,
 ) -> None:
     """Cross-validate on the training corpus, testing every document exactly once."""
     from ..crossval.run import cross_validate
     from ..crossval.study import LABEL_ERRORS, PREDICTIONS, SCORES
     from ..training.interrupts import Interrupted
 
-    set_up(code, gpu_id)
     try:
         scores = cross_validate(
-            read_config(config_path, context),
+            o.read_config(config_path, ctx),
             output,
             n_folds=folds,
             dev_share=dev_share,
             seed=split_seed,
             overwrite=overwrite,
-            request=request_workers(workers, address, code),
+            request=o.request_workers(ctx),
             code=code,
             gpu_id=gpu_id,
         )

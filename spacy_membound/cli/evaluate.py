@@ -1,6 +1,5 @@
 """`membound evaluate`"""
 
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,24 +29,19 @@ def evaluate(
     threshold: Annotated[
         float | None, typer.Option(help="The score that a label needs, in place of the model's")
     ] = None,
-    component: Annotated[str | None, typer.Option(help="The classifier, of several")] = None,
+    component: o.Component = None,
     max_memory: o.MaxMemory = None,
-    code: o.Code = None,
-    gpu_id: o.GpuId = -1,
 ) -> None:
     """Score a trained pipeline on labelled documents."""
-    from ..atomic import write_text
     from ..inference.evaluate_file import evaluate_file
     from ..inference.load import load_bounded
     from ..inference.output import check_output
 
-    if output is not None and output.is_dir():
-        raise ConfigError(f"{output} is a folder.", "Give -o a file, such as scores.json.")
+    o.check_json_output(output)
     if output is not None and output.resolve() == data.resolve():
         raise ConfigError(f"{output} is the file to read.", "Give -o another, such as scores.json.")
     if errors is not None:
         check_output(errors, data)
-    o.set_up(code, gpu_id)
     nlp = load_bounded(model, max_memory=max_memory)
     scores = evaluate_file(
         nlp, data, component, threshold=threshold, errors=errors, **o.reader_flags(ctx)
@@ -56,7 +50,7 @@ def evaluate(
     tables = [_summary(scores), *_label_tables(scores)]
     print(*tables, sep="", end="", flush=True, file=sys.stderr if str(errors) == "-" else None)
     if output is not None:
-        write_text(output, json.dumps(scores, indent=2, default=float) + "\n")
+        o.write_json(output, scores)
         say(f"Wrote {output}")
     nlp.membound.budget.guard.report()
 

@@ -1,4 +1,4 @@
-"""`membound explain`."""
+"""`membound explain`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,22 +7,20 @@ import typer
 
 from ..messages import say
 from ..units import count
-from . import options
+from . import options as o
 
 
 def explain(
     ctx: typer.Context,
-    model: options.Model,
-    data: Annotated[Path, typer.Argument(help="A file, a folder, or - for standard input")],
+    model: o.Model,
+    data: o.Stream,
     out: Annotated[Path, typer.Argument(help="A .jsonl or .html file, or - for standard output")],
     label: Annotated[
         str | None, typer.Option(help="The label to explain. Default: each document's best")
     ] = None,
     top_k: Annotated[int, typer.Option(help="Passages for each document")] = 5,
-    component: Annotated[str | None, typer.Option(help="The classifier, of several")] = None,
-    max_memory: options.MaxMemory = None,
-    code: options.Code = None,
-    gpu_id: options.GpuId = -1,
+    component: o.Component = None,
+    max_memory: o.MaxMemory = None,
 ) -> None:
     """Find the passages that speak most for and against each document's label."""
     from ..inference.classify import RecordScorer
@@ -32,13 +30,10 @@ def explain(
     from ..inference.output import check_output
     from ..sources.record import ReadOptions
 
-    options.set_up(code, gpu_id)
     check_output(out, data, SUFFIXES)
-    reading = ReadOptions(**options.reader_flags(ctx))
+    reading = ReadOptions(**o.reader_flags(ctx))
     nlp = load_bounded(model, max_memory=max_memory)
     explainer = Explainer(RecordScorer(nlp, component), label=label, top_k=top_k)
     n_docs = explain_file(explainer, data, out, reading)
-    say(
-        f"Explained {count(n_docs, 'document')} in {'standard output' if str(out) == '-' else out}."
-    )
+    say(f"Explained {count(n_docs, 'document')} in {o.output_name(out)}.")
     nlp.membound.budget.guard.report()

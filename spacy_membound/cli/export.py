@@ -1,4 +1,4 @@
-"""`membound export`."""
+"""`membound export`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,23 +6,20 @@ from typing import Annotated
 import typer
 
 from ..messages import say
-from .options import Code, GpuId, MaxMemory, Model, set_up
+from . import options as o
 
 
 def export(
-    model: Model,
+    model: o.Model,
     out: Annotated[Path, typer.Argument(help="The folder to write")],
     force: Annotated[
         bool, typer.Option("--force", help="Export even if the predictions will change")
     ] = False,
-    max_memory: MaxMemory = None,
-    code: Code = None,
-    gpu_id: GpuId = -1,
+    max_memory: o.MaxMemory = None,
 ) -> None:
     """Write the same pipeline, loadable without the plugin."""
     from ..inference.export import export_pipeline
 
-    set_up(code, gpu_id)
     changed = export_pipeline(model, out, force=force, max_memory=max_memory)
     if changed:
         say(f"Replaced or removed in the config: {', '.join(changed)}.")

@@ -1,11 +1,12 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and what is done with them."""
 
 import inspect
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from spacy.util import import_file
@@ -14,11 +15,16 @@ from thinc.api import Config
 from ..compat.cli import parse_config_overrides, setup_gpu
 from ..errors import ConfigError
 
+if TYPE_CHECKING:
+    from ..distributed.resources import Request
+
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The training config")]
 ConfigOutput = Annotated[Path, typer.Argument(help='The config to write, or "-" to print it')]
 Force = Annotated[bool, typer.Option("--force", "-F", help="Replace the output if it exists")]
 Model = Annotated[str, typer.Argument(help="A trained pipeline's folder or package name")]
 Data = Annotated[Path, typer.Argument(help="A file or a folder of documents")]
+Stream = Annotated[Path, typer.Argument(help="A file, a folder, or - for standard input")]
+Component = Annotated[str | None, typer.Option(help="The classifier to use, if there are several")]
 Code = Annotated[
     Path | None, typer.Option("--code", "-c", help="Python file with registered functions")
 ]
@@ -26,6 +32,10 @@ GpuId = Annotated[int, typer.Option("--gpu-id", "-g", help="GPU to use, or -1 fo
 MaxMemory = Annotated[
     str | None, typer.Option("--max-memory", help='The budget, such as "1GiB", or "auto"')
 ]
+_Workers = Annotated[
+    int | None, typer.Option(help="Work on this many Ray processes, each with a budget")
+]
+_Address = Annotated[str | None, typer.Option(help='Join the Ray cluster at HOST:PORT, or "auto"')]
 
 _READER_FLAGS = {
     "text_field": "Column or key of the text, or several joined by commas",
@@ -39,25 +49,36 @@ _READER_FLAGS = {
     "sheet": "The sheet of an Excel workbook",
     "on_error": 'At a bad record: "stop" (the default), or "skip" and list it',
 }
+# The groups of options that `with_options` adds: each one's type and default.
+_GROUPS: dict[str, dict[str, tuple[Any, Any]]] = {
+    "workers": {"workers": (_Workers, None), "address": (_Address, None)},
+    "code": {"code": (Code, None), "gpu_id": (GpuId, -1)},
+    "data": {
+        name: (Annotated[str | None, typer.Option(help=text)], None)
+        for name, text in _READER_FLAGS.items()
+    },
+}
 
 
-def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """`command` with a flag for each of the reader's options. `reader_flags` gives their values."""
+def with_options(command: Callable[..., None], groups: Collection[str]) -> Callable[..., None]:
+    """`command` with those options of the `groups` that it doesn't declare itself. "code" is acted
+    on before it runs; `request_workers` and `reader_flags` give the others' values."""
     own = inspect.signature(command)
-    flags = {
-        name: Annotated[str | None, typer.Option(help=text)] for name, text in _READER_FLAGS.items()
-    }
 
     @wraps(command)
     def run(**arguments: Any) -> None:
+        if "code" in groups:
+            _set_up(arguments["code"], arguments["gpu_id"])
         command(**{name: arguments[name] for name in own.parameters})
 
     added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in flags.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for group, options in _GROUPS.items()
+        for name, (kind, default) in options.items()
+        if group in groups and name not in own.parameters
     ]
     vars(run)["__signature__"] = own.replace(parameters=[*own.parameters.values(), *added])
-    run.__annotations__ = {**command.__annotations__, **flags}
+    run.__annotations__ = command.__annotations__ | {p.name: p.annotation for p in added}
     return run
 
 
@@ -66,8 +87,33 @@ def reader_flags(ctx: typer.Context) -> dict[str, Any]:
     return {name: ctx.params[name] for name in _READER_FLAGS if ctx.params.get(name) is not None}
 
 
-def set_up(code: Path | None, gpu_id: int = -1) -> None:
-    """Act on `--code` and `--gpu-id`."""
+def request_workers(ctx: typer.Context) -> "Request | None":
+    """None if neither `--workers` nor `--address` is given."""
+    workers, address, code = (ctx.params[name] for name in ("workers", "address", "code"))
+    if workers is None and address is None:
+        return None
+    from ..distributed.resources import Request
+
+    return Request(workers, address, code and Path(code))
+
+
+def check_json_output(path: Path | None) -> None:
+    """Before any work is done, refuse an `-o` that can't be written."""
+    if path is not None and path.is_dir():
+        raise ConfigError(f"{path} is a folder.", f"Give -o a file, such as {path / 'out.json'}.")
+
+
+def write_json(path: Path, value: Any) -> None:
+    from ..atomic import write_text
+
+    write_text(path, json.dumps(value, indent=2, default=float) + "\n")
+
+
+def output_name(path: Path) -> str:
+    return "standard output" if str(path) == "-" else str(path)
+
+
+def _set_up(code: Path | None, gpu_id: int) -> None:
     if code is not None:
         if not code.is_file():
             raise ConfigError(f"{code}: no such file.", "Give --code the path of a Python file.")

@@ -6,88 +6,35 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..errors import ConfigError
 from ..units import KiB, count, format_bytes, format_duration
-from .options import Code, ConfigPath, GpuId, read_config, set_up
-from .worker_options import Address, Workers, request_workers
+from . import options as o
 
 if TYPE_CHECKING:
-    from thinc.api import Config
-
     from ..planning.plan import Plan
 
 
 def plan(
     ctx: typer.Context,
-    config_path: ConfigPath,
+    config_path: o.ConfigPath,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON")] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write the JSON to this file")
     ] = None,
-    workers: Workers = None,
-    address: Address = None,
-    code: Code = None,
-    gpu_id: GpuId = -1,
 ) -> None:
     """Predict training's memory, part by part, and its time, without allocating the model."""
-    from ..atomic import write_text
+    from ..config.dry_run import dry_run
 
-    set_up(code, gpu_id)
-    request = request_workers(workers, address, code)
-    config = read_config(config_path, ctx)
-    made, figures = _plan(config_path, config)
+    o.check_json_output(output)
+    request = o.request_workers(ctx)
+    config = o.read_config(config_path, ctx)
+    made, figures = dry_run(config, config_path)
     if request:
         from ..distributed.overhead import plan_workers
 
         figures["workers"] = plan_workers(config, made, request)
-    text = json.dumps(figures, indent=2)
     if output is not None:
-        write_text(output, text + "\n")
-    print(text if as_json else _describe(made, figures))
-
-
-def _plan(path: Path, config: "Config") -> tuple["Plan", dict[str, Any]]:
-    from ..config.build import build_nlp
-    from ..memory.measure import rss
-    from ..memory.release import release
-    from ..pipeline.budget_block import callback_block
-    from ..pipeline.corpora import training_views
-    from ..pipeline.language import as_bounded
-    from ..pipeline.settle import plan_training
-    from ..planning.docbins import survey_docbins
-    from ..store.costs import build_peak
-
-    nlp = as_bounded(build_nlp(config))
-    before, prepare_bytes = rss(), build_peak(nlp.membound.budget)
-    views = dict(zip(("train", "dev"), training_views(nlp)))
-    if views["train"] is None and callback_block(config) is None:
-        raise ConfigError(
-            f"{path} has no memory budget to plan for.",
-            f"Run: python -m spacy membound adapt-config {path} bounded.cfg",
-        )
-    train, dev = (
-        survey_docbins(nlp.config.interpolate(), role) if view is None else view.stats()
-        for role, view in views.items()
-    )
-    if train is None:
-        raise ConfigError(
-            f"{path}: found no training documents to plan for. A plan can look into "
-            "spacy-membound.Corpus.v1 and spacy.Corpus.v1, but not into another reader.",
-            "Give --paths.train. With a reader of your own, training prints its plan as it starts.",
-        )
-    release()
-    # Preparing leaves some memory behind in this process, which training won't have.
-    left = rss() - before - sum(stats.index_bytes for stats in (train, dev) if stats)
-    first = plan_training(nlp.membound, train, dev, listed=True)
-    # Training will have a copy, for rehearsal, of each component that comes with weights.
-    copies = sum(part.allocated_bytes for part in first.work.components if part.trained)
-    made = first.starting_from(first.work.floor - max(left, 0) + copies)
-    # What was measured just now is better than the estimate.
-    tokenising = first.work.prepare_peak or (prepare_bytes if train.disk_bytes else 0)
-    return made, made.to_json() | {
-        "prepare_peak_bytes": prepare_bytes,
-        "first_run_peak_bytes": max(tokenising, made.peak_bytes),
-    }
+        o.write_json(output, figures)
+    print(json.dumps(figures, indent=2) if as_json else _describe(made, figures))
 
 
 def _describe(made: "Plan", figures: dict[str, Any]) -> str:

@@ -9,12 +9,11 @@ from thinc.api import Config
 
 from ..errors import ConfigError
 from ..messages import say
-from .options import Code, GpuId, overrides, read_config, set_up
-from .worker_options import Address, Workers, request_workers
+from . import options as o
 
 
 def train(
-    context: typer.Context,
+    ctx: typer.Context,
     config_path: Annotated[
         Path | None,
         typer.Argument(metavar="CONFIG", help="The training config. With --from, the model's own"),
@@ -38,13 +37,9 @@ def train(
     checkpoint_seconds: Annotated[
         float, typer.Option(min=0, help="The longest time between two checkpoints")
     ] = 300.0,
-    workers: Workers = None,
-    address: Address = None,
-    code: Code = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-V", "-VV", help="Show spaCy's debugging messages")
     ] = False,
-    gpu_id: GpuId = -1,
 ) -> None:
     """Train like `spacy train`, with checkpoints, exact resume and a final evaluation."""
     from ..memory.guard import OverBudget
@@ -56,11 +51,10 @@ def train(
 
     if verbose:
         logging.getLogger("spacy").setLevel(logging.DEBUG)
-    set_up(code, gpu_id)
-    config = _read_config(context, config_path, base)
+    config = _read_config(ctx, config_path, base)
     config = with_dev(config, None) if no_dev else config
     trainer: TrainerFactory = local_trainer
-    if request := request_workers(workers, address, code):
+    if request := o.request_workers(ctx):
         from ..distributed.train import on_workers
 
         trainer = on_workers(config, request)
@@ -83,18 +77,18 @@ def train(
         raise typer.Exit(128 + stop.signal_number) from None
 
 
-def _read_config(context: typer.Context, path: Path | None, base: str | None) -> Config:
+def _read_config(ctx: typer.Context, path: Path | None, base: str | None) -> Config:
     from ..training.base_model import updating_config
     from ..vectors.access import find_pipeline
 
     if str(path).startswith("--"):
         # With no config, the first dotted override is taken for one.
-        context.args.insert(0, str(context.params["config_path"]))
+        ctx.args.insert(0, str(ctx.params["config_path"]))
         path = None
     if base is not None:
         folder = find_pipeline(base)
-        return updating_config(read_config(path or folder / "config.cfg", context), folder)
+        return updating_config(o.read_config(path or folder / "config.cfg", ctx), folder)
     if path is None:
-        overrides(context)
+        o.overrides(ctx)
         raise ConfigError("train needs a config.", "Name it first, or give --from MODEL.")
-    return read_config(path, context)
+    return o.read_config(path, ctx)

@@ -1,4 +1,4 @@
-"""`membound tune`."""
+"""`membound tune`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,22 +6,20 @@ from typing import Annotated
 import typer
 
 from ..messages import say
-from . import options
+from . import options as o
 
 
 def tune(
     ctx: typer.Context,
-    model: options.Model,
+    model: o.Model,
     data: Annotated[Path, typer.Argument(help="Labelled documents that it wasn't trained on")],
     out: Annotated[Path, typer.Argument(help="The folder to write")],
     metric: Annotated[
         str | None,
         typer.Option(help="What multilabel thresholds favour: micro_f or macro_f. Default: both"),
     ] = None,
-    component: Annotated[str | None, typer.Option(help="The classifier, of several")] = None,
-    max_memory: options.MaxMemory = None,
-    code: options.Code = None,
-    gpu_id: options.GpuId = -1,
+    component: o.Component = None,
+    max_memory: o.MaxMemory = None,
 ) -> None:
     """Write a copy of a pipeline with calibrated scores, and thresholds for its labels."""
     from ..inference import tune as tuning
@@ -33,11 +31,10 @@ def tune(
     from ..vectors.access import find_pipeline
 
     check_metric(metric)
-    options.set_up(code, gpu_id)
     folder = find_pipeline(model)
     check_destination(folder, out)
     nlp = load_bounded(model, max_memory=max_memory)
-    name, view = open_labelled(nlp, data, ReadOptions(**options.reader_flags(ctx)), component)
+    name, view = open_labelled(nlp, data, ReadOptions(**o.reader_flags(ctx)), component)
     say(tuning.tune(nlp, view, metric=metric, component=name))
     tuning.save_tuned_copy(nlp, folder, out)
     say(f"Wrote {out}. Evaluate it on other documents than these.")

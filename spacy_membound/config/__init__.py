@@ -1,1 +1,1 @@
-"""Load, adapt and write configs, and the presets."""
+"""Load, adapt and write configs, try them without training, and the presets."""

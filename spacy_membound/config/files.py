@@ -14,24 +14,20 @@ from ..sources.record import ReadOptions
 from .packages import check_packages
 
 LOGGER = "spacy-membound.MemoryLogger.v1"
+_WRITE_ONE = "Write one with: python -m spacy membound init-config PATH"
 
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     """The config at `path` ("-" is standard input), not interpolated. Refuses one that needs a
     package which is not installed."""
     if str(path) != "-" and not path.is_file():
-        raise ConfigError(
-            f"{path}: no such config.", "Write one with: python -m spacy membound init-config PATH"
-        )
+        raise ConfigError(f"{path}: no such config.", _WRITE_ONE)
     try:
         config = util.load_config(path, overrides=overrides or {}, interpolate=False)
     except (ConfigValidationError, UnicodeError) as error:
         raise invalid_config(error, str(path)) from error
     if not config.get("nlp", {}).get("lang"):
-        raise ConfigError(
-            f"{path}: not a spaCy config, as it has no lang under [nlp].",
-            "Write one with: python -m spacy membound init-config PATH",
-        )
+        raise ConfigError(f"{path}: not a spaCy config, as it has no lang under [nlp].", _WRITE_ONE)
     check_packages(fill_defaults(config))
     return config
 

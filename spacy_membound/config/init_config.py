@@ -9,11 +9,10 @@ from ..corpus.long_docs import LongDocs
 from ..corpus.roles import READER
 from ..errors import ConfigError
 from ..pipeline.budget_block import ensure_bounded
+from ..sources.faults import option
 from .files import LOGGER, fill_defaults, set_reader_options
-from .presets import PRESETS, preset_config
+from .presets import preset_config
 from .transformer_preset import transformer_config
-
-TRANSFORMER = "transformer"
 
 
 def build_config(
@@ -31,11 +30,22 @@ def build_config(
 ) -> Config:
     """With `holdout`, both corpora come from `paths.train`. Options that are None are left out."""
     if not 0 <= holdout < 1:
-        raise ConfigError(f"--holdout is {holdout}.", "Give a share below 1, such as 0.2.")
+        raise ConfigError(
+            f"{option('holdout')} is {holdout}.", "Give a share below 1, such as 0.2."
+        )
     policy = {"long_docs": long_docs} | ({} if max_tokens is None else {"max_tokens": max_tokens})
     LongDocs.from_block(policy)
-    text = _preset_text(preset, lang, multilabel, model, frozen)
-    config = ensure_bounded(fill_defaults(load_config_from_str(text)), max_memory)
+    if preset == "transformer":
+        config = transformer_config(lang=lang, multilabel=multilabel, model=model, frozen=frozen)
+    else:
+        config = load_config_from_str(preset_config(preset, lang=lang, multilabel=multilabel))
+        if model or frozen:
+            raise ConfigError(
+                f"{option('model' if model else 'frozen')} is for a pretrained encoder, "
+                f'and the preset "{preset}" has none.',
+                'Add --preset transformer, or in Python preset="transformer".',
+            )
+    config = ensure_bounded(fill_defaults(config), max_memory)
     for role in ("train", "dev"):
         block: dict[str, Any] = {"@readers": READER, "path": f"${{paths.{role}}}", **policy}
         if holdout:
@@ -44,18 +54,3 @@ def build_config(
     set_reader_options(config, {k: v for k, v in reader_options.items() if v is not None})
     config["training"]["logger"] = {"@loggers": LOGGER}
     return config
-
-
-def _preset_text(preset: str, lang: str, multilabel: bool, model: str | None, frozen: bool) -> str:
-    if preset == TRANSFORMER:
-        return transformer_config(lang=lang, multilabel=multilabel, model=model, frozen=frozen)
-    if preset not in PRESETS:
-        choices = f"{', '.join(PRESETS)} or {TRANSFORMER}"
-        raise ConfigError(f'There is no preset "{preset}".', f"Choose {choices}.")
-    if model or frozen:
-        raise ConfigError(
-            f"{'--model' if model else '--frozen'} is for a pretrained encoder, "
-            f'and the preset "{preset}" has none.',
-            f"Add --preset {TRANSFORMER}.",
-        )
-    return preset_config(preset, lang=lang, multilabel=multilabel)

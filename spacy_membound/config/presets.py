@@ -28,10 +28,10 @@ nO = null
 {encoder}
 [training]
 dropout = {dropout}
-max_epochs = {max_epochs}
+max_epochs = 10
 max_steps = 0
-eval_frequency = {eval_frequency}
-patience = {patience}
+eval_frequency = 100
+patience = 1000
 
 [training.batcher]
 @batchers = "spacy.batch_by_sequence.v1"
@@ -78,18 +78,12 @@ PRESETS = {
         "architecture": "spacy-membound.TextCatLinear.v2",
         "encoder": "",
         "dropout": 0.0,
-        "max_epochs": 10,
-        "eval_frequency": 100,
-        "patience": 1000,
         "largest_batch": 1024.0,
     },
     "cnn": {
         "architecture": "spacy-membound.TextCatLinearCNN.v2",
         "encoder": _ENCODER,
         "dropout": 0.1,
-        "max_epochs": 10,
-        "eval_frequency": 100,
-        "patience": 1000,
         "largest_batch": 256.0,
     },
 }
@@ -98,7 +92,10 @@ PRESETS = {
 def preset_config(name: str, *, lang: str, multilabel: bool) -> str:
     """A preset's config text, without paths, corpora, callback or logger."""
     if name not in PRESETS:
-        raise ConfigError(f'There is no preset "{name}".', f"Choose {' or '.join(PRESETS)}.")
+        raise ConfigError(
+            f'There is no preset "{name}".',
+            "Choose linear, cnn or transformer. Without PyTorch, choose linear or cnn.",
+        )
     component = "textcat_multilabel" if multilabel else "textcat"
     settings = dict(PRESETS[name])
     settings["encoder"] = str(settings["encoder"]).format(component=component)

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from spacy.util import load_config_from_str
+from thinc.api import Config
 
 from ..errors import ConfigError
+from ..sources.faults import option
 from .presets import preset_config
 
 # Both have 384 features, and were trained so that their mean vector stands for a text.
@@ -13,7 +15,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _FINE_TUNING_RATE = 5e-5
 
 
-def transformer_config(*, lang: str, multilabel: bool, model: str | None, frozen: bool) -> str:
+def transformer_config(*, lang: str, multilabel: bool, model: str | None, frozen: bool) -> Config:
     """The linear preset's config, with a transformer. `model` is a hub's name or a folder."""
     config = load_config_from_str(preset_config("linear", lang=lang, multilabel=multilabel))
     [name] = config["nlp"]["pipeline"]
@@ -53,7 +55,7 @@ def transformer_config(*, lang: str, multilabel: bool, model: str | None, frozen
         training["batcher"]["size"].update(start=4.0, stop=32.0, compound=1.02)
         training["optimizer"]["learn_rate"] = _FINE_TUNING_RATE
         head.update(scale=40.0, usual_rate=_FINE_TUNING_RATE)
-    return config.to_str(interpolate=False)
+    return config
 
 
 def _model_name(model: str | None, lang: str) -> str:
@@ -64,7 +66,7 @@ def _model_name(model: str | None, lang: str) -> str:
         return str(folder.resolve())
     if folder.is_absolute() or model.startswith(".") or folder.exists():
         raise ConfigError(
-            f"--model is {model}, which is not a folder with a config.json.",
+            f"{option('model')} is {model}, which is not a folder with a config.json.",
             f"Give a folder that Hugging Face's save_pretrained wrote, or a name like {ENGLISH}.",
         )
     return model
