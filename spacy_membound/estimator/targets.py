@@ -95,8 +95,8 @@ class Targets:
             raise DataError(f"y, item {number}: the label is missing.", "Leave that text out.")
         try:
             name = label_name(value if isinstance(value, _PLAIN) else str(value))
-        except BadRecord as error:
-            raise DataError(f"y, item {number}: {error}") from None
+        except BadRecord as bad:
+            raise DataError(f"y, item {number}: {bad.args[1]}") from None
         if (other := self.by_name.setdefault(name, value)) != value:
             raise DataError(
                 f'y, item {number}: {value!r} and {other!r} are both the label "{name}".',

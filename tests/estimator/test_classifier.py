@@ -15,7 +15,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from spacy.training import Example
 
 from benchmarks.measure import measure
-from spacy_membound import DataError, TextClassifier
+from spacy_membound import ConfigError, DataError, TextClassifier
 from spacy_membound.estimator.targets import Targets
 from tests.helpers import make_records, write_jsonl
 
@@ -125,6 +125,7 @@ def test_scikit_learns_model_selection_takes_it():
         (["a", "b"], ["x"], "y ends after 1"),
         (["a", "b"], ["x", None], "item 1: the label is missing"),
         (["a", "b"], ["x", pandas.NA], "item 1: the label is missing"),
+        (["a", "b"], ["x", "y" * 1001], "item 1: the label 'y.* has over 1,000 characters.$"),
         (["a", "b"], [1, "1"], 'both the label "1"'),
         (["a", "b"], ["x", ["y"]], "same form"),
         (["a", float("nan")], ["x", "y"], "item 1: expected a string"),
@@ -136,6 +137,19 @@ def test_scikit_learns_model_selection_takes_it():
 def test_bad_input_is_named(X, y, message):
     with pytest.raises(DataError, match=message):
         TextClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "params, message",
+    [
+        ({"holdout": 1.5}, "^holdout "),
+        ({"frozen": True}, '(?s)^frozen .*preset="transformer"'),
+        ({"preset": "transformer", "model": "./nothing"}, "^model "),
+    ],
+)
+def test_a_bad_parameter_is_named_as_python_spells_it(params, message):
+    with pytest.raises(ConfigError, match=message):
+        TextClassifier(**params).fit(["a", "b"], ["x", "y"])
 
 
 def test_a_label_that_an_update_added_has_the_others_type():
