@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 import srsly
+from srsly.msgpack import UnpackException
 
 from ..compat.positioned import read_many
 from ..errors import DataError
 from ..units import KiB
 
 BLOCK_BYTES = 256 * KiB
+_MALFORMED = (OSError, ValueError, TypeError, KeyError, OverflowError, EOFError, UnpackException)
 
 
 def identify(status: os.stat_result) -> tuple[int, int, int, int]:
@@ -32,14 +34,10 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except DataError:
         raise
-    except (OSError, ValueError, TypeError, KeyError, OverflowError, EOFError) as error:
+    except _MALFORMED as error:
         raise DataError(
-            f"{path} is missing, cut off or damaged ({error or type(error).__name__}).",
+            f"{path} is missing, cut off or damaged ({str(error) or type(error).__name__}).",
             "Copy, install or save the pipeline again.",
-        ) from error
-    except srsly.msgpack.UnpackException as error:
-        raise DataError(
-            f"{path} is cut off.", "Copy, install or save the pipeline again."
         ) from error
 
 
