@@ -10,7 +10,7 @@ from thinc.api import Config
 from ..corpus.roles import READER, check_components
 from ..errors import ConfigError
 from ..pipeline.budget_block import CALLBACK, UNTRAINED_BEST, callback_block, ensure_bounded
-from ..pipeline.corpora import classifiers
+from ..scoring.classifiers import classifiers
 from .build import resolving
 from .files import LOGGER, fill_defaults, language_defaults
 
@@ -31,7 +31,7 @@ def adapt(original: Config, max_memory: str | None) -> Adapted:
     filled = fill_defaults(original)
     with resolving():
         nlp = load_model_from_config(filled, auto_fill=True)
-    if not any(classifiers(nlp)):
+    if not classifiers(nlp):
         raise ConfigError(
             f"The pipeline {nlp.pipe_names} has no text classifier.",
             "spacy-membound trains textcat and textcat_multilabel. Start with init-config.",

@@ -54,9 +54,7 @@ def set_reader_options(config: Config, options: dict[str, Any]) -> None:
     if not options:
         return
     ReadOptions(**options).checked()
-    roles = {f"{role}_corpus": f"corpora.{role}" for role in ("train", "dev")}
-    named = Config({**config, "training": {**roles, **config.get("training", {})}})
-    blocks = [block for role in ("train", "dev") if (block := reader_block(named, role))]
+    blocks = [block for role in ("train", "dev") if (block := reader_block(config, role))]
     if not blocks:
         raise ConfigError(
             f"--{next(iter(options)).replace('_', '-')} is for {READER}, "

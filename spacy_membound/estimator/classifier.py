@@ -24,10 +24,9 @@ from ..inference.load import load_bounded
 from ..inference.reading import open_texts, with_trained_fields
 from ..inference.texts import as_records
 from ..memory.release import release
-from ..pipeline.corpora import is_exclusive
 from ..pipeline.language import BoundedLanguage
 from ..scoring.calibration import label_thresholds
-from ..scoring.labelling import find_classifiers
+from ..scoring.classifiers import find_classifiers, is_exclusive
 from ..sources.record import ReadOptions
 from ..training.checkpoint.randomness import get_random_state, set_random_state
 from ..training.dev_data import with_dev
