@@ -142,6 +142,22 @@ def test_init_config_refuses_a_bad_value_before_it_writes(tmp_path, args, messag
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("command", ["plan", "prepare"])
+def test_a_folder_for_the_json_is_refused_before_any_work(tmp_path, command):
+    with pytest.raises(ConfigError, match="is a folder"):
+        membound(command, REFERENCE, "-o", tmp_path)
+
+
+def test_workers_are_given_the_file_of_code(tmp_path, monkeypatch):
+    pytest.importorskip("ray")
+    (code := tmp_path / "mine.py").write_text("print('imported')")
+    asked = []
+    monkeypatch.setattr("spacy_membound.distributed.train.on_workers", lambda _, r: asked.append(r))
+    monkeypatch.setattr("spacy_membound.training.run.train", lambda *args, **kwargs: None)
+    assert "imported" in membound("train", REFERENCE, "--workers", 2, "--code", code).output
+    assert [(request.workers, request.code) for request in asked] == [(2, code)]
+
+
 def test_a_missing_model_folder_gets_a_plain_message(tmp_path):
     (tmp_path / "a.csv").write_text("text,label\none,a\n")
     with pytest.raises(ConfigError, match="no such folder"):
