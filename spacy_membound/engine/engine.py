@@ -146,7 +146,7 @@ class Engine:
         if nodes is not None:
             start = nodes.encoder.begin(job)
             max_tokens, gap = nodes.encoder.group_tokens(job), nodes.encoder.gap
-        max_docs = group_docs(self._graph, self._n_labels())
+        max_docs = group_docs(self._graph, self._n_labels(), training=noise is not None)
         for first, group in documents.groups(max_tokens, max_docs, gap):
             own = noise and noise.select(range(first, first + len(group)))
             branch: Branch | Pooled | None = None

@@ -21,7 +21,8 @@ from ..scoring.metrics import Tally
 from ..scoring.mistakes import Verdicts, WorstMistakes
 from ..scoring.scored_examples import ScoredExamples, TokenTally
 from .corpora import is_exclusive
-from .predict import Scores, chunk_docs, chunks, score_documents
+from .pieces import Scores, chunk_docs, chunks
+from .predict import score_documents
 from .runtime import Runtime
 
 # Scores each chunk of examples, for each classifier by name.

@@ -92,7 +92,7 @@ class BoundedLanguage(Language):
                 exclude=exclude,
                 annotates=list(annotates),
             )
-            self._step(sgd, exclude)
+            self.finish_update(sgd, exclude)
         for name, loss in new_losses.items():
             losses[name] = losses.get(name, 0.0) + loss
         return losses
@@ -122,7 +122,7 @@ class BoundedLanguage(Language):
                 )
             rehearsed = [name for name, pipe in pipes.items() if is_rehearsing(pipe)]
             steppers(self.membound, rehearsed)
-            self._step(sgd, set(self.pipe_names) - set(rehearsed))
+            self.finish_update(sgd, set(self.pipe_names) - set(rehearsed))
         return losses
 
     def evaluate(
@@ -189,10 +189,13 @@ class BoundedLanguage(Language):
         self.membound.encoded.clear()
         return self
 
-    def _step(self, sgd: Any, exclude: Collection[str]) -> None:
+    def finish_update(self, sgd: Any, exclude: Collection[str] = ()) -> None:
+        """Step each trainable component. `sgd` is as in `update`: False takes no step."""
+        pipe: Any
         for name, pipe in [] if sgd is False else self.pipeline:
-            if name not in exclude and getattr(pipe, "is_trainable", False):
-                pipe.finish_update(default_optimizer(self) if sgd is None else sgd)  # type: ignore[attr-defined]
+            is_trained = name not in exclude and getattr(pipe, "is_trainable", False)
+            if is_trained and pipe.model not in (True, False, None):
+                pipe.finish_update(default_optimizer(self) if sgd is None else sgd)
 
     def _with_bounded_pipes(self) -> Language:
         protect_listeners(self.membound)

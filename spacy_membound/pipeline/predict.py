@@ -8,11 +8,9 @@ from ..scoring.calibration import Calibration
 from ..tokens.documents import Documents
 from .bounded_pipes import bounded_pipes
 from .docs import to_docs
-from .pieces import Scores, chunk_docs, chunks, score_pieces
+from .pieces import Scores, chunk_docs, score_pieces
 from .runtime import Runtime
 from .saving import stock_class
-
-__all__ = ["Scores", "chunk_docs", "chunks", "score_documents"]
 
 
 def score_documents(

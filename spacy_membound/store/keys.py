@@ -27,6 +27,7 @@ from ..units import MiB
 from .files import FORMAT, file_state, read_json, write_json
 
 _PROBE = "Dr. Müller's e-mail (a_b@c.org) isn't 3,5/10; see #4|x: $2.50!\tЁж 東京都に住む。\nEnd"
+_tokenizer_keys: dict[str, str] = {}
 
 
 def digest(parts: Iterable[Any]) -> str:
@@ -54,14 +55,18 @@ def tokenizer_key(nlp: Language, versions: Sequence[Any] | None = None) -> str:
             parts.append(hashlib.sha256(tokenizer.to_bytes(exclude=["vocab"])).digest())
     else:
         parts += [rules.faster_heuristics, *map(_describe, rules.matchers.values())]
-        for text, tokens in sorted(rules.special_cases.items()):
-            parts.append((text, [sorted((int(k), v) for k, v in t.items()) for t in tokens]))
     getters = lexical_getters(nlp.vocab)
-    parts += [(int(attr), _describe(getters[attr])) for attr in sorted(getters)]
-    parts.append(sorted(nlp.Defaults.stop_words))
+    lexical: list[Any] = [(int(attr), _describe(getters[attr])) for attr in sorted(getters)]
+    lexical.append(sorted(nlp.Defaults.stop_words))
     if nlp.vocab.lookups.has_table("lexeme_norm"):
-        parts.append(sorted(nlp.vocab.lookups.get_table("lexeme_norm").items()))
-    return digest(parts)
+        lexical.append(sorted(nlp.vocab.lookups.get_table("lexeme_norm").items()))
+    # Each evaluation asks again, and putting the special cases in one form takes most of the time.
+    as_given = digest([parts, rules and rules.given, lexical])
+    if as_given not in _tokenizer_keys:
+        for text, tokens in sorted(rules.special_cases.items()) if rules else ():
+            parts.append((text, [sorted((int(k), v) for k, v in t.items()) for t in tokens]))
+        _tokenizer_keys[as_given] = digest(parts + lexical)
+    return _tokenizer_keys[as_given]
 
 
 def _describe(function: Any) -> Any:

@@ -42,7 +42,8 @@ class Rules:
     """Enough to rebuild the tokenizer elsewhere, without its vocab."""
 
     matchers: dict[str, Any]
-    special_cases: dict[str, list[dict[int, Any]]]
+    # The special cases as they were given, with attributes by name or by number.
+    given: dict[str, list[dict[Any, Any]]]
     faster_heuristics: bool
     getters: Getters
 
@@ -54,13 +55,14 @@ class Rules:
             return None
         return cls(
             {name: getattr(tokenizer, name) for name in MATCHERS},
-            {
-                text: [intify_attrs(token) for token in tokens]
-                for text, tokens in (tokenizer.rules or {}).items()
-            },
+            dict(tokenizer.rules or {}),
             tokenizer.faster_heuristics,
             lexical_getters(nlp.vocab),
         )
+
+    @cached_property
+    def special_cases(self) -> dict[str, list[dict[int, Any]]]:
+        return {text: list(map(intify_attrs, tokens)) for text, tokens in self.given.items()}
 
     def tokenizer(self) -> Tokenizer:
         """A copy on a vocab of its own, which computes no attributes. A token's NORM is

@@ -14,7 +14,7 @@ from thinc.api import Model
 
 from ...optim.buffers import Array, Buffers
 from ...optim.gradients import Gradients
-from .products import multiply
+from .products import multiply, needs_rows
 
 # The weights of the four products of a pair, from the left, centre and right ones.
 _MIXER = numpy.array([[1, 0, 0], [0, 0, 1], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5]], dtype="float32")
@@ -47,9 +47,8 @@ class DirectConvolution:
         """Add to dX, and write `gradient_size` values to dW for `add_gradient`."""
         dZ = self.outputs(X.shape[-1], scratch).reshape(len(self.W), -1)
         windows = self._windows(X, scratch)
-        transposed = scratch.get("transposed", *windows.shape[::-1])
-        transposed[...] = windows.T
-        multiply(dZ, transposed, dW.reshape(self.W.shape), self.xp)
+        by_token = _transposed(windows, "transposed", scratch) if needs_rows(self.xp) else windows.T
+        multiply(dZ, by_token, dW.reshape(self.W.shape), self.xp)
         d_copies = multiply(self.W[:, :-1].T, dZ, windows[:-1], self.xp).reshape(-1, X.size)
         flat = dX.reshape(-1)
         for d_copy, (inside, source) in zip(d_copies, self._shifts(X.size)):
@@ -124,10 +123,12 @@ class PairedConvolution:
 
     def backward(self, X: Array, dX: Array, dW: Array, scratch: Buffers) -> None:
         xp, (_, nI, n), rows = self.xp, X.shape, self.W.shape[1]
-        by_token = scratch.get("windows", 2, n, nI)
-        by_token[...] = X.transpose(0, 2, 1)
-        V = scratch.get("transposed", 4, n, nI)
-        self._combine(by_token, V, step=nI)
+        if needs_rows(xp):
+            V = scratch.get("transposed", 4, n, nI)
+            self._combine(_transposed(X, "windows", scratch), V, step=nI)
+        else:
+            self._combine(X, V := scratch.get("windows", 4, nI, n), step=1)
+            V = V.swapaxes(1, 2)
         dM = scratch.get("Z", 4, rows, n)
         xp.add(dM[0], dM[1], out=dM[2])
         xp.subtract(dM[0], dM[1], out=dM[3])
@@ -161,3 +162,11 @@ class PairedConvolution:
         xp.add(even, odd, out=V[2])
         xp.subtract(odd, even, out=V[3])
         V[0, :step] = V[1, -step:] = 0
+
+
+def _transposed(X: Array, name: str, scratch: Buffers) -> Array:
+    """A copy with the last two axes swapped."""
+    swapped = X.swapaxes(-1, -2)
+    copy = scratch.get(name, *swapped.shape)
+    copy[...] = swapped
+    return copy

@@ -18,11 +18,10 @@ _ROWS, _COLUMNS = 12, 64
 
 
 def multiply(A: Array, B: Array, out: Array, xp: Any) -> Array:
-    """`matmul(A, B, out=out)` for (..., m, k) and (..., k, n). Fastest when B's rows are
-    contiguous."""
+    """`matmul(A, B, out=out)` for (..., m, k) and (..., k, n)."""
     *batch, m, k = A.shape
     n = B.shape[-1]
-    cut = _cut(m, k, n) if xp is numpy and has_small_kernel() else None
+    cut = _cut(m, k, n) if needs_rows(xp) else None
     if cut is None:
         return xp.matmul(A, B, out=out)
     rows, columns = cut
@@ -36,6 +35,11 @@ def multiply(A: Array, B: Array, out: Array, xp: Any) -> Array:
     if whole < m:
         xp.matmul(A[..., whole:, :], B, out=out[..., whole:, :])
     return out
+
+
+def needs_rows(xp: Any) -> bool:
+    """Whether `multiply` is faster when B's rows are contiguous. Repacking takes any order."""
+    return xp is numpy and has_small_kernel()
 
 
 @cache
