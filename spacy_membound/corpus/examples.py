@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 import numpy
@@ -42,10 +41,8 @@ class ExampleBatch:
     @classmethod
     def of(cls, examples: Iterable[Example]) -> "ExampleBatch":
         listed: Any = list(examples)
-        if set(map(type, listed)) == {StoredExample}:
-            views = set(map(attrgetter("view"), listed))
-            if len(views) == 1:
-                return cls.stored(views.pop(), list(map(attrgetter("index"), listed)))
+        if set(map(type, listed)) == {StoredExample} and len({eg.view for eg in listed}) == 1:
+            return cls.stored(listed[0].view, [example.index for example in listed])
         return cls(listed)
 
     @classmethod

@@ -15,6 +15,8 @@ from .threads import in_order, single_threaded_blas
 
 # Floats in a block. Larger ones leave the cache; with smaller ones, threads wait for the GIL.
 BLOCK = 2**17
+# Fewer blocks than this don't pay for waking another thread.
+_BLOCKS_PER_SHARE = 4
 # The moments of an unused row decay into denormal numbers and stay there, and arithmetic on
 # those is many times slower. Every so many steps, moments too small to matter become zero.
 FLUSH_STEPS = 64
@@ -203,7 +205,8 @@ def _state(states: dict, key: tuple[int, str], shape: tuple[int, ...]) -> Any:
 
 def _share_out(steps: list[_AdamStep], threads: int) -> list[list[tuple[_AdamStep, int, int]]]:
     """The blocks, dealt into one list per thread. No block's result depends on another's."""
-    n_shares = max(1, min(threads, sum(step.size for step in steps) // BLOCK))
+    n_blocks = sum(step.size for step in steps) // BLOCK
+    n_shares = max(1, min(threads, n_blocks // _BLOCKS_PER_SHARE))
     shares: list[list[tuple[_AdamStep, int, int]]] = [[] for _ in range(n_shares)]
     loads = [0] * n_shares
     for step in steps:

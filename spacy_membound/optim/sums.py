@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from thinc.api import Ops
 
 from .buffers import Array
+from .scatter import scatter_add
 
 # Rows wait to be merged until they hold this many values, or half as many as the merged ones.
 MERGE_VALUES = 2**19
@@ -103,10 +104,9 @@ class Sum:
         total = xp.zeros((len(distinct), *parts[0][1].shape[1:]), dtype="float32")
         start = 0
         for rows, values in parts:
-            # thinc's fast path takes two dimensions only.
             target, source = total.reshape(len(total), -1), values.reshape(len(values), -1)
             for _ in range(rows.size // len(rows)):
-                self.ops.scatter_add(target, places[start : start + len(rows)], source)
+                scatter_add(self.ops, target, places[start : start + len(rows)], source)
                 start += len(rows)
         return distinct, total
 

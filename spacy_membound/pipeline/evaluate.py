@@ -17,10 +17,10 @@ from ..corpus.view import View
 from ..errors import DivergedError
 from ..messages import warn
 from ..scoring.calibration import label_thresholds
+from ..scoring.classifiers import is_exclusive
 from ..scoring.metrics import Tally
 from ..scoring.mistakes import Verdicts, WorstMistakes
 from ..scoring.scored_examples import ScoredExamples, TokenTally
-from .corpora import is_exclusive
 from .pieces import Scores, chunk_docs, chunks
 from .predict import score_documents
 from .runtime import Runtime

@@ -11,9 +11,9 @@ from thinc.util import to_numpy
 from ..batching import batched
 from ..compat.language import transient_words
 from ..corpus.long_docs import LongDocs
+from ..scoring.classifiers import is_exclusive
 from ..tokens.docs import DocDocuments
 from ..tokens.documents import Documents
-from .corpora import is_exclusive
 from .docs import annotate, check_lengths, to_docs
 from .runtime import Runtime
 

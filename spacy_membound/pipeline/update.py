@@ -86,9 +86,9 @@ def _cut(runtime: Runtime, batch: ExampleBatch, training: Training) -> ExampleBa
 def as_batch(examples: Iterable[Example]) -> ExampleBatch:
     if isinstance(examples, ExampleBatch):
         return examples
-    listed = list(examples)
-    validate_examples(listed, "Language.update")
-    return ExampleBatch.of(listed)
+    batch = ExampleBatch.of(examples)
+    validate_examples(batch.ordinary, "Language.update")
+    return batch
 
 
 def draw_seed() -> int:

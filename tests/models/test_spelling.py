@@ -1,4 +1,3 @@
-import numpy
 import spacy
 
 from spacy_membound.models.linear import spelling
@@ -9,13 +8,12 @@ from tests.helpers import make_records
 
 
 def test_remembered_spellings_equal_fresh_ones_while_the_cache_turns_over(monkeypatch):
-    monkeypatch.setattr(spelling, "_N_SLOTS", 32)
-    monkeypatch.setattr(spelling, "SPELT_WORDS", 50)
+    monkeypatch.setattr(spelling, "_MAX_WORDS", 64)
     monkeypatch.setattr(spelling, "_MAX_NGRAMS", 3000)
     cache, nlp = spelling.Spellings(), spacy.blank("en")
     for doc in nlp.pipe(record["text"] for record in make_records(60, 20)):
         words = read_normal(DocDocuments([doc]), None, None)
-        buckets, sizes = cache.buckets(words, numpy.arange(len(doc)), 1 << 18)
+        buckets, sizes = cache.buckets(words.distinct, words.distinct.ids, 1 << 18)
         hashes, expected = character_ngrams([token.lower_ for token in doc])
         assert buckets.tolist() == to_buckets(hashes, 1 << 18).tolist()
         assert sizes.tolist() == expected.tolist()

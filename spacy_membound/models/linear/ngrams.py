@@ -12,6 +12,7 @@ from .words import Hashes, Ints, Words
 _ODD = numpy.uint64(0x9E3779B97F4A7C15)
 # Only so many of a word's characters make n-grams.
 _MAX_SPELT = 20
+MAX_CHARACTER_NGRAMS = 2 * _MAX_SPELT - 1
 
 
 class Hits(NamedTuple):

@@ -7,10 +7,12 @@ import numpy
 from numpy.typing import NDArray
 from thinc.api import NumpyOps
 
+from ...optim.scatter import scatter_add
 from .words import Ints
 
 # Floats of the dense matrix that are gathered at once.
 _PIECE_FLOATS = 1 << 17
+_NARROW = 6
 _OPS: Any = NumpyOps()
 
 Floats = NDArray[numpy.float32]
@@ -34,7 +36,9 @@ def scaled_rows(dense: Floats, rows: Ints, values: Floats) -> Iterator[tuple[sli
     for start in range(0, len(rows), size):
         piece = slice(start, start + size)
         scaled = dense.take(rows[piece], axis=0)
-        scaled *= values[piece, None]
+        # NumPy's inner loop should be a long one.
+        order: Any = "C" if dense.shape[1] <= _NARROW else "F"
+        numpy.multiply(scaled.T, values[piece], out=scaled.T, order=order)
         yield piece, scaled
 
 
@@ -43,6 +47,5 @@ def add_product(out: Floats, targets: Ints, values: Floats, dense: Floats, rows:
     if len(out) == 1 and len(rows) * dense.shape[1] <= _PIECE_FLOATS:
         out += values @ dense.take(rows, axis=0)
         return
-    targets = targets.astype(numpy.int32, copy=False)
     for piece, scaled in scaled_rows(dense, rows, values):
-        _OPS.scatter_add(out, targets[piece], scaled)
+        scatter_add(_OPS, out, targets[piece], scaled)

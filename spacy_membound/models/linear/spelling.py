@@ -5,48 +5,51 @@ import threading
 import numpy
 
 from ...tokens.ranges import spread
-from .ngrams import character_ngrams
-from .words import Ints, Words
+from ...tokens.words import WordIndex
+from .ngrams import MAX_CHARACTER_NGRAMS, character_ngrams
+from .words import Distinct, Ints
 
-# A word has one slot, which a newer word may take. When the n-grams fill up, all are forgotten.
-_N_SLOTS = 1 << 17
-_MAX_NGRAMS = 1 << 19
-SPELLING_BYTES = 16 * _N_SLOTS + 4 * _MAX_NGRAMS
+# When the words or their n-grams fill up, all are forgotten.
+_MAX_WORDS = 1 << 16
+_MAX_NGRAMS = 3 << 18
+# Adding to the index copies it.
+SPELLING_BYTES = 28 * _MAX_WORDS + 4 * _MAX_NGRAMS
 # The words that one call may have: their n-grams take a small part of the room.
-SPELT_WORDS = 2048
+SPELT_WORDS = 4096
 
 
 class Spellings:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._hashes = numpy.zeros(_N_SLOTS, numpy.uint64)
-        # Where a slot's n-grams start, and how many there are.
-        self._spans = numpy.zeros((_N_SLOTS, 2), numpy.int32)
+        self._index = WordIndex()
+        # Where each word's n-grams start.
+        self._starts = numpy.zeros(_MAX_WORDS + 1, numpy.int32)
         # The high half of each n-gram's hash.
         self._ngrams = numpy.zeros(_MAX_NGRAMS, numpy.uint32)
-        self._used = 0
 
-    def buckets(self, words: Words, places: Ints, n_buckets: int) -> tuple[Ints, Ints]:
+    def buckets(self, words: Distinct, numbers: Ints, n_buckets: int) -> tuple[Ints, Ints]:
         """The buckets of those words' n-grams, word after word, and how many each word has."""
-        assert words.spell is not None
-        hashes = words.hashes.take(places)
-        slots = hashes.view(numpy.int64) & (_N_SLOTS - 1)
+        hashes, which = numpy.unique(words.hashes.take(numbers), return_inverse=True)
         with self._lock:
-            if self._used > _MAX_NGRAMS - 40 * SPELT_WORDS:
-                self._hashes[:] = self._used = 0
-            spans = self._spans.take(slots, axis=0)
-            if len(new := numpy.flatnonzero(self._hashes.take(slots) != hashes)):
-                texts, which = words.spell(places.take(new))
-                added, sizes = character_ngrams(texts)
-                starts = self._used + sizes.cumsum() - sizes
-                self._ngrams[self._used : self._used + len(added)] = added >> numpy.uint64(32)
-                self._used += len(added)
-                spans[new] = numpy.stack([starts, sizes], axis=1).take(which, axis=0)
-                new = new[numpy.unique(slots.take(new), return_index=True)[1]]
-                self._hashes[slots[new]], self._spans[slots[new]] = hashes[new], spans[new]
-            starts, sizes = spans.T.astype(numpy.int64)
+            room = (_MAX_NGRAMS - self._starts[len(self._index)]) // MAX_CHARACTER_NGRAMS
+            if len(hashes) > min(room, _MAX_WORDS - len(self._index)):
+                self._index = WordIndex()
+            known = self._index.find(hashes)
+            if len(new := numpy.flatnonzero(known < 0)):
+                samples = numpy.empty_like(numbers, shape=len(hashes))
+                samples[which] = numbers
+                self._append(words.spell(samples.take(new)))
+                known[new] = self._index.add(hashes.take(new))
+            starts = self._starts.take(known := known.take(which)).astype(numpy.int64)
+            sizes = self._starts.take(known + 1) - starts
             found = self._ngrams.take(spread(starts, sizes))
         return (found >> (33 - n_buckets.bit_length())).astype(numpy.int64), sizes
+
+    def _append(self, texts: list[str]) -> None:
+        ngrams, sizes = character_ngrams(texts)
+        starts = self._starts[len(self._index) :]
+        starts[1 : len(texts) + 1] = starts[0] + sizes.cumsum()
+        self._ngrams[starts[0] : starts[len(texts)]] = ngrams >> numpy.uint64(32)
 
 
 # A word's n-grams are the same for every model.

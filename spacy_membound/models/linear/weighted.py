@@ -1,6 +1,6 @@
 """The features of version 2: words, phrases and spelling, each weighed by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
@@ -14,7 +14,7 @@ from .index import CELL, RowIndex
 from .ngrams import Counts, Hits, hash_ngrams, to_buckets, word_ngrams
 from .products import Entries, Floats
 from .spelling import SPELLING_BYTES, SPELLINGS, SPELT_WORDS
-from .words import NORMAL_ATTRS, Ints, Words, read_normal, read_pieces
+from .words import NORMAL_ATTRS, Hashes, Ints, Words, read_normal, read_pieces
 
 WORDS, PHRASES = 0, 1
 # The length of each kind's vector. Scaled together, a long text's many phrases would drown its
@@ -66,31 +66,33 @@ class Weighted(Features):
     def read(self, group: Documents) -> Iterator[Words]:
         return read_pieces(group, read_normal, self.ngram_size)
 
-    def find_buckets(self, words: Words) -> list[list[Hits]]:
-        kinds: list[list[Hits]] = [[], []]
+    def find_buckets(
+        self, words: Words, look_up: Callable[[Ints], Ints] = lambda buckets: buckets
+    ) -> list[list[Hits]]:
+        """For each kind, the n-grams' buckets, or what `look_up` makes of those."""
+        (_, _, starts), *phrases = word_ngrams(words, self.ngram_size)
+        single = words.each(lambda hashes: look_up(self._word_buckets(hashes)))
         half = self.n_buckets // 2
-        for size, hashes, starts in word_ngrams(words, self.ngram_size):
-            if size == 1:
-                kinds[WORDS].append(Hits(size, to_buckets(hashes, half // 2), starts))
-            else:
-                kinds[PHRASES].append(Hits(size, to_buckets(hashes, half) + half, starts))
-        return kinds
+        return [
+            [Hits(1, single[words.n_repeated :], starts)],
+            [Hits(n, look_up(to_buckets(hashes, half) + half), at) for n, hashes, at in phrases],
+        ]
+
+    def _word_buckets(self, hashes: Hashes) -> Ints:
+        return to_buckets(next(hash_ngrams(hashes, 1)), self.n_buckets // 4)
 
     def spell_buckets(self, words: Words, is_spelt: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
         """Some of those words at a time: their places, the buckets of their character n-grams,
         and how many each has."""
+        assert words.distinct is not None
         spelt, quarter = numpy.flatnonzero(is_spelt), self.n_buckets // 4
         for start in range(0, len(spelt), SPELT_WORDS):
             places = spelt[start : start + SPELT_WORDS]
-            buckets, counts = SPELLINGS.buckets(words, places, quarter)
+            buckets, counts = SPELLINGS.buckets(words.distinct, words.distinct.ids[places], quarter)
             yield places, buckets + quarter, counts
 
     def find(self, node: Model, words: Words) -> list[list[Hits]]:
-        rows = self.index(node).rows
-        return [
-            [Hits(size, rows(buckets), starts) for size, buckets, starts in kind]
-            for kind in self.find_buckets(words)
-        ]
+        return self.find_buckets(words, self.index(node).rows)
 
     def weigh(self, node: Model, kind: int, counts: Counts, n_docs: int) -> Floats:
         values = damp(counts.counts)
@@ -110,9 +112,7 @@ class Weighted(Features):
         scales = spelling_scales(words)
         if not scales.any():
             return
-        is_spelt = ~index.is_common(
-            to_buckets(next(hash_ngrams(words.hashes, 1)), self.n_buckets // 4)
-        )
+        is_spelt = words.each(lambda hashes: ~index.is_common(self._word_buckets(hashes)))
         is_spelt &= (scales > 0).take(words.docs)
         for places, buckets, counts in self.spell_buckets(words, is_spelt):
             rows = index.rows(buckets)
@@ -124,7 +124,7 @@ class Weighted(Features):
 
 def spelling_scales(words: Words) -> Floats:
     """For each document, the length of the vector of one word's character n-grams."""
-    if words.spell is None or not len(words.docs):
+    if words.distinct is None or not len(words.docs):
         return numpy.zeros(1, numpy.float32)
     lengths = numpy.diff(words.docs.searchsorted(numpy.arange(words.docs[-1] + 2, dtype="int32")))
     return _SPELLING * (1 - lengths / _SHORT_TEXT).clip(0) / numpy.sqrt(lengths.clip(1))

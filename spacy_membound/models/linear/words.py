@@ -26,18 +26,33 @@ Ints = NDArray[Any]
 Hashes = NDArray[numpy.uint64]
 
 
+class Distinct(NamedTuple):
+    """The distinct words of a piece. One may be there twice."""
+
+    hashes: Hashes
+    # For each of the piece's words, which of these it is.
+    ids: Ints
+    # The texts of some of them.
+    spell: Callable[[Ints], list[str]]
+
+
 class Words(NamedTuple):
     """For each word: its hash, its document, and the token that it comes from."""
 
     hashes: Hashes
     docs: Ints
     tokens: Ints
-    # Takes places of words. Gives their distinct texts, and which of those each has.
-    spell: Callable[[Ints], tuple[list[str], Ints]] | None = None
+    distinct: Distinct | None = None
     # How many words at the start repeat the end of the piece before.
     n_repeated: int = 0
     # The token after the piece.
     stop: int = 0
+
+    def each(self, function: Callable[[Hashes], Ints]) -> Ints:
+        """`function(hashes)`, worked out once for each distinct word where those are known."""
+        if self.distinct is None:
+            return function(self.hashes)
+        return function(self.distinct.hashes).take(self.distinct.ids)
 
 
 Reader = Callable[[Documents, Ints | None, Ints | None], Words]
@@ -69,13 +84,11 @@ def read_normal(documents: Documents, starts: Ints | None, stops: Ints | None) -
         ids, tokens = spread(firsts.take(ids), counts), tokens.repeat(counts)
         docs = docs.take(tokens)
 
-    def spell(places: Ints) -> tuple[list[str], Ints]:
-        distinct, which = numpy.unique(ids.take(places), return_inverse=True)
-        known, others = numpy.split(distinct, [distinct.searchsorted(n_known)])
-        texts = list(map(str.lower, batch.texts(known)))
-        return texts + [added[i - n_known] for i in others.tolist()], which
+    def spell(numbers: Ints) -> list[str]:
+        known = map(str.lower, batch.texts(numbers[numbers < n_known]))
+        return [next(known) if i < n_known else added[i - n_known] for i in numbers.tolist()]
 
-    return Words(hashes.take(ids), docs, tokens, spell)
+    return Words(hashes.take(ids), docs, tokens, Distinct(hashes, ids, spell))
 
 
 def read_pieces(group: Documents, read: Reader, ngram_size: int) -> Iterator[Words]:
