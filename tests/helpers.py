@@ -2,14 +2,25 @@ import json
 import random
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from spacy.tokens import DocBin
 from spacy.util import load_config
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "configs" / "reference.cfg"
 FILLER = ["The", "of", "and", "we", "don't", "people", "year", "1984", "U.S.", "law", ",", "."]
+
+
+def tree_rss():
+    """The resident bytes of this process and all its descendants, summed."""
+    total, own = 0, psutil.Process()
+    for process in (own, *own.children(recursive=True)):
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total
 
 
 def make_records(n, length=30, labels=("a", "b", "c"), seed=0):

@@ -14,7 +14,7 @@ from . import options as o
 def apply(
     ctx: typer.Context,
     model: o.Model,
-    data: o.Stream,
+    data: o.DataOrStdin,
     out: Annotated[
         Path, typer.Argument(help="A .jsonl, .csv or .tsv file, or - for standard output")
     ],
@@ -22,7 +22,7 @@ def apply(
     threshold: Annotated[
         float | None, typer.Option(help="The score that a label needs to be chosen")
     ] = None,
-    component: o.Component = None,
+    component: o.ClassifierName = None,
     max_memory: o.MaxMemory = None,
 ) -> None:
     """Classify documents: a row for each, in their order."""

@@ -29,7 +29,7 @@ def evaluate(
     threshold: Annotated[
         float | None, typer.Option(help="The score that a label needs, in place of the model's")
     ] = None,
-    component: o.Component = None,
+    component: o.ClassifierName = None,
     max_memory: o.MaxMemory = None,
 ) -> None:
     """Score a trained pipeline on labelled documents."""

@@ -13,13 +13,13 @@ from . import options as o
 def explain(
     ctx: typer.Context,
     model: o.Model,
-    data: o.Stream,
+    data: o.DataOrStdin,
     out: Annotated[Path, typer.Argument(help="A .jsonl or .html file, or - for standard output")],
     label: Annotated[
         str | None, typer.Option(help="The label to explain. Default: each document's best")
     ] = None,
     top_k: Annotated[int, typer.Option(help="Passages for each document")] = 5,
-    component: o.Component = None,
+    component: o.ClassifierName = None,
     max_memory: o.MaxMemory = None,
 ) -> None:
     """Find the passages that speak most for and against each document's label."""

@@ -23,8 +23,10 @@ ConfigOutput = Annotated[Path, typer.Argument(help='The config to write, or "-" 
 Force = Annotated[bool, typer.Option("--force", "-F", help="Replace the output if it exists")]
 Model = Annotated[str, typer.Argument(help="A trained pipeline's folder or package name")]
 Data = Annotated[Path, typer.Argument(help="A file or a folder of documents")]
-Stream = Annotated[Path, typer.Argument(help="A file, a folder, or - for standard input")]
-Component = Annotated[str | None, typer.Option(help="The classifier to use, if there are several")]
+DataOrStdin = Annotated[Path, typer.Argument(help="A file, a folder, or - for standard input")]
+ClassifierName = Annotated[
+    str | None, typer.Option(help="The classifier to use, if there are several")
+]
 Code = Annotated[
     Path | None, typer.Option("--code", "-c", help="Python file with registered functions")
 ]

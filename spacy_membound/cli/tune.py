@@ -18,7 +18,7 @@ def tune(
         str | None,
         typer.Option(help="What multilabel thresholds favour: micro_f or macro_f. Default: both"),
     ] = None,
-    component: o.Component = None,
+    component: o.ClassifierName = None,
     max_memory: o.MaxMemory = None,
 ) -> None:
     """Write a copy of a pipeline with calibrated scores, and thresholds for its labels."""

@@ -1,4 +1,4 @@
-"""The parts of `Language` and its text classifiers that have no public name."""
+"""The parts of `Language`, its components and their models that have no public name."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from spacy.attrs import intify_attr
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.training import Example
-from thinc.api import Model
+from thinc.api import Model, PyTorchShim, Shim
 
 
 @contextmanager
@@ -83,3 +83,12 @@ def attributes_read(model: Model) -> set[int | None] | None:
         names += node.attrs.get("columns", [])
         names += [node.attrs["attr"]] if "attr" in node.attrs else []
     return set(map(intify_attr, names))
+
+
+def link_components(nlp: Language) -> None:
+    nlp._link_components()
+
+
+def torch_module(shim: Shim) -> Any:
+    """The PyTorch module that `shim` wraps, or None if it wraps something else."""
+    return shim._model if isinstance(shim, PyTorchShim) else None

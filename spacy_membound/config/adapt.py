@@ -9,7 +9,8 @@ from thinc.api import Config
 
 from ..corpus.roles import READER, check_components
 from ..errors import ConfigError
-from ..pipeline.budget_block import CALLBACK, UNTRAINED_BEST, callback_block, ensure_bounded
+from ..pipeline.budget_block import CALLBACK, callback_block, ensure_bounded
+from ..pipeline.notices import UNTRAINED_BEST
 from ..scoring.classifiers import classifiers
 from .build import resolving
 from .files import LOGGER, fill_defaults, language_defaults

@@ -33,8 +33,8 @@ def build_config(
         raise ConfigError(
             f"{option('holdout')} is {holdout}.", "Give a share below 1, such as 0.2."
         )
-    policy = {"long_docs": long_docs} | ({} if max_tokens is None else {"max_tokens": max_tokens})
-    LongDocs.from_block(policy)
+    cutting = {"long_docs": long_docs} | ({} if max_tokens is None else {"max_tokens": max_tokens})
+    LongDocs.from_block(cutting)
     if preset == "transformer":
         config = transformer_config(lang=lang, multilabel=multilabel, model=model, frozen=frozen)
     else:
@@ -47,7 +47,7 @@ def build_config(
             )
     config = ensure_bounded(fill_defaults(config), max_memory)
     for role in ("train", "dev"):
-        block: dict[str, Any] = {"@readers": READER, "path": f"${{paths.{role}}}", **policy}
+        block: dict[str, Any] = {"@readers": READER, "path": f"${{paths.{role}}}", **cutting}
         if holdout:
             block.update(path="${paths.train}", holdout=holdout, split=role)
         config["corpora"][role] = block

@@ -40,7 +40,7 @@ class Classes:
         bounds, labels = view.store.positives()
         starts = bounds[view.docs]
         n_labels = bounds[view.docs + 1] - starts
-        counts = view.policy.count_pieces(view.store.lengths[view.docs])
+        counts = view.long_docs.count_pieces(view.store.lengths[view.docs])
         return cls(n_labels, labels[spread(starts, n_labels)], counts)
 
     @classmethod

@@ -11,7 +11,8 @@ from ..errors import DataError
 from ..messages import warn
 from ..sources.faults import show, show_all
 from ..store.labels import gather_rows
-from ..store.store import Indices, Store
+from ..store.store import Store
+from ..tokens.documents import Indices
 from ..units import count
 from .duplicates import find_conflicts, find_duplicates
 

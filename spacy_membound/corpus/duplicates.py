@@ -7,7 +7,8 @@ import numpy
 from numpy.typing import NDArray
 
 from ..store.labels import gather_rows
-from ..store.store import Indices, Store
+from ..store.store import Store
+from ..tokens.documents import Indices
 from ..tokens.ranges import opens_run
 
 # Of one text's copies with different lists of labels, so many are compared.

@@ -15,7 +15,7 @@ from ..tokens.documents import Chain, Documents, Indices
 from .stored_example import StoredExample
 from .view import View
 
-Targets = tuple[NDArray[numpy.float32], NDArray[numpy.float32]]
+Gold = tuple[NDArray[numpy.float32], NDArray[numpy.float32]]
 
 
 def view_of(example: Example) -> View | None:
@@ -77,7 +77,7 @@ class ExampleBatch:
             return Chain([run.documents for run in runs])
         return DocDocuments([example.x for example in self._examples])
 
-    def targets(self, labels: Sequence[str]) -> Targets:
+    def targets(self, labels: Sequence[str]) -> Gold:
         """(examples, labels) twice: each gold value, and 1 where it is known."""
         if self.view is not None:
             return self.view.store.targets(self.rows, tuple(labels))

@@ -74,8 +74,12 @@ class LongDocs:
     def whole(self) -> bool:
         return self.long_docs == "whole"
 
+    @property
+    def windowed(self) -> bool:
+        return self.long_docs == "window"
+
     def count_pieces(self, lengths: NDArray[Any]) -> NDArray[numpy.int64]:
-        if self.long_docs != "window":
+        if not self.windowed:
             return numpy.ones(len(lengths), dtype=numpy.int64)
         beyond = numpy.maximum(lengths.astype(numpy.int64) - self.max_tokens, 0)
         return 1 - -beyond // (self.stride or self.max_tokens)
@@ -88,7 +92,7 @@ class LongDocs:
         """Every document's pieces, in order."""
         if self.whole:
             return documents
-        if self.long_docs == "window":
+        if self.windowed:
             return self.windows(documents)
         return Truncated(documents, self.max_tokens, self._head)
 
@@ -100,7 +104,7 @@ class LongDocs:
         """Where the tokens of one piece are in a document of `length` tokens."""
         size = length if self.whole else min(length, self.max_tokens)
         places = numpy.arange(size)
-        if self.long_docs == "window":
+        if self.windowed:
             return places + min(piece * (self.stride or size), length - size)
         places[self._head :] += length - size
         return places

@@ -74,7 +74,7 @@ def create_corpus(
         )
     return Corpus(
         Path(path),
-        policy=LongDocs(long_docs, max_tokens or 0, stride or 0, keep, pool),
+        long_docs=LongDocs(long_docs, max_tokens or 0, stride or 0, keep, pool),
         options=ReadOptions(
             text_field=text_field,
             label_field=label_field,
@@ -106,7 +106,7 @@ class Corpus:
     """
 
     path: Path
-    policy: LongDocs = WHOLE
+    long_docs: LongDocs = WHOLE
     options: ReadOptions = field(default_factory=ReadOptions)
     limit: int = 0
     augmenter: Augmenter | None = None
@@ -153,7 +153,7 @@ class Corpus:
             raise DataError(f"{self.path}: the augmenter yielded no text.", "Check the augmenter.")
         store.build_peak = view.store.build_peak
         docs = store.lengths.nonzero()[0]
-        return View(store, docs, self.policy, nlp.vocab, reader_bytes=view.reader_bytes)
+        return View(store, docs, self.long_docs, nlp.vocab, reader_bytes=view.reader_bytes)
 
     def source_view(self, nlp: Language) -> View:
         """The examples before any augmenter, whose cost its `stats` include."""
@@ -169,7 +169,7 @@ class Corpus:
         if view is None or view.store is not store or view.vocab is not nlp.vocab:
             docs = self._select(store)
             cost = augmenting_bytes(int(store.lengths[docs].max())) if self.augmenter else 0
-            view = self._view = View(store, docs, self.policy, nlp.vocab, reader_bytes=cost)
+            view = self._view = View(store, docs, self.long_docs, nlp.vocab, reader_bytes=cost)
             self._report_truncation(view)
             check_tokens(store, nlp.lang)
         return view
@@ -202,13 +202,13 @@ class Corpus:
         return docs
 
     def _report_truncation(self, view: View) -> None:
-        if self.policy.long_docs != "truncate":
+        if self.long_docs.whole or self.long_docs.windowed:
             return
         lengths = view.store.lengths[view.docs].astype(numpy.int64)
-        lost = lengths - self.policy.piece_lengths(lengths)
+        lost = lengths - self.long_docs.piece_lengths(lengths)
         if lost.any():
             _warn_once(
-                f"{self.path}: truncating to {self.policy.max_tokens:,} tokens drops "
+                f"{self.path}: truncating to {self.long_docs.max_tokens:,} tokens drops "
                 f"{lost.sum():,} of {lengths.sum():,} tokens ({lost.sum() / lengths.sum():.1%}), "
                 f"from {numpy.count_nonzero(lost):,} of {len(lengths):,} documents."
             )

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ..errors import ConfigError, DataError
 from ..store.labels import gather_rows
-from ..store.store import Indices, Store
+from ..store.store import Store
+from ..tokens.documents import Indices
 from ..units import count
 
 # Up to this many groups are placed one by one. More are small enough to deal out in turn.

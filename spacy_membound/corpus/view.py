@@ -28,7 +28,7 @@ class View(Sequence[StoredExample]):
         self,
         store: Store,
         docs: NDArray[Any],
-        policy: LongDocs,
+        long_docs: LongDocs,
         vocab: Vocab,
         *,
         scored_as: LongDocs | None = None,
@@ -36,15 +36,15 @@ class View(Sequence[StoredExample]):
     ) -> None:
         self.store = store
         self.docs = docs.astype(numpy.uint32)
-        self.policy = policy
+        self.long_docs = long_docs
         self.vocab = vocab
         # How to cut these whole documents for scoring, where that isn't the pipeline's own way.
         self.scored_as = scored_as
         self.reader_bytes = reader_bytes
         chosen = Selection(store.documents, self.docs)
-        self._windows = policy.windows(chosen) if policy.long_docs == "window" else None
-        self.documents: Documents = self._windows or policy.split(chosen)
-        self._piece_lengths = policy.piece_lengths(store.lengths[self.docs])
+        self._windows = long_docs.windows(chosen) if long_docs.windowed else None
+        self.documents: Documents = self._windows or long_docs.split(chosen)
+        self._piece_lengths = long_docs.piece_lengths(store.lengths[self.docs])
         self._indices = range(len(self.documents))
         # An example's number of tokens.
         self.length: Callable[[int], int] = (
@@ -53,7 +53,7 @@ class View(Sequence[StoredExample]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         make = partial(View, scored_as=self.scored_as, reader_bytes=self.reader_bytes)
-        return make, (self.store, self.docs, self.policy, self.vocab)
+        return make, (self.store, self.docs, self.long_docs, self.vocab)
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -79,9 +79,9 @@ class View(Sequence[StoredExample]):
     @cached_property
     def whole(self) -> "View":
         """One example for each document, with all of its tokens."""
-        if self.policy.whole:
+        if self.long_docs.whole:
             return self
-        return View(self.store, self.docs, WHOLE, self.vocab, scored_as=self.policy)
+        return View(self.store, self.docs, WHOLE, self.vocab, scored_as=self.long_docs)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -89,7 +89,7 @@ class View(Sequence[StoredExample]):
         examples. Checkpoints keep it, so it must never depend on a version or a format."""
         store, docs = self.store, self.docs
         rows, entries = gather_rows(store.label_index.starts, docs)
-        facts = [*astuple(self.policy), len(self), store.labels]
+        facts = [*astuple(self.long_docs), len(self), store.labels]
         hasher = hashlib.sha256(json.dumps(facts).encode())
         for values in (
             docs,
@@ -105,7 +105,7 @@ class View(Sequence[StoredExample]):
 
     def stats(self) -> CorpusStats:
         lengths = self._piece_lengths
-        counts = self.policy.count_pieces(self.store.lengths[self.docs])
+        counts = self.long_docs.count_pieces(self.store.lengths[self.docs])
         order = lengths.argsort()
         middle = [(len(self) - 1) // 2, len(self) // 2]
         medians = lengths[order[counts[order].cumsum().searchsorted(middle, side="right")]]

@@ -14,7 +14,7 @@ from .fold import Fold
 from .local_folds import in_fold
 
 
-class _Runner:
+class _FoldRunner:
     def __init__(self, resources: WorkerResources) -> None:
         self._resources = resources
 
@@ -33,7 +33,7 @@ def run_on_ray(folds: Sequence[Fold], request: Request) -> Generator[Fold, None,
     shared = [*input_paths(config), *(fold.subset("test") for fold in folds)]
     with connect(request, **budget_settings(config), most=len(folds)) as resources:
         say(resources.describe())
-        with RayPool(resources, _Runner, resources, code=request.code, shared=shared) as pool:
+        with RayPool(resources, _FoldRunner, resources, code=request.code, shared=shared) as pool:
             waiting = deque(folds)
             running: dict[Call, Fold] = {}
 

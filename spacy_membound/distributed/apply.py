@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ..corpus.long_docs import Scores
 from ..inference.apply import ScoreRecords
 from ..inference.classify import RecordScorer
 from ..inference.load import load_bounded
 from ..messages import say
 from ..pipeline.budget_block import budget_settings
-from ..pipeline.pieces import Scores
 from ..sources.record import Record
 from .pool import RayPool
 from .resources import Request, WorkerResources, connect

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from thinc.api import Config
 
 from ..corpus.examples import ExampleBatch
-from ..corpus.long_docs import LongDocs
+from ..corpus.long_docs import LongDocs, Scores
 from ..corpus.view import View
 from ..memory.monitor import Sample
 from ..pipeline.evaluate import score
-from ..pipeline.pieces import Scores
 from ..store.store import Store
 from ..training.checkpoint.weights import checksum, read_state
 from ..training.session import Trainer, create_nlp, start_session
@@ -29,12 +28,12 @@ class ViewAddress:
 
     store: Store
     docs: NDArray[Any]
-    policy: LongDocs
+    long_docs: LongDocs
     scored_as: LongDocs | None
 
     @classmethod
     def of(cls, view: View) -> "ViewAddress":
-        return cls(view.store, view.docs, view.policy, view.scored_as)
+        return cls(view.store, view.docs, view.long_docs, view.scored_as)
 
 
 class Replica:
@@ -53,7 +52,7 @@ class Replica:
 
     def open(self, role: str, address: ViewAddress) -> None:
         """Name the view that "train" or "dev" indices refer to from now on."""
-        view = View(address.store, address.docs.copy(), address.policy, self._session.nlp.vocab)
+        view = View(address.store, address.docs.copy(), address.long_docs, self._session.nlp.vocab)
         view.scored_as = address.scored_as
         self._views[role] = view
         self.release()

@@ -21,13 +21,13 @@ from ..atomic import writing
 from ..batching import cut
 from ..compat.cache_folder import cache_root
 from ..corpus.examples import ExampleBatch
+from ..corpus.long_docs import Scores
 from ..corpus.reader import Corpus
 from ..corpus.view import View
 from ..memory.monitor import Sample
 from ..messages import warn
 from ..optim.gradients import Gradients
 from ..pipeline.evaluate import score
-from ..pipeline.pieces import Scores
 from ..pipeline.update import draw_seed
 from ..training.batches import subdivide
 from ..training.checkpoint.weights import checksum, write_state

@@ -28,7 +28,7 @@ def attribute(head: Head, root: Step, label: int) -> Shares:
     # The other output layers take their gradient to be that of the logits already.
     if last.kind in ACTIVATIONS:
         root = replace(root, children=root.children[:-1])
-    explainer = _Explainer(head.documents, head.branch, None, head.ops)
+    explainer = _SharingHead(head.documents, head.branch, None, head.ops)
     Y, backprop = explainer.run(root)
     d_logits = numpy.full(Y.shape, -1 / Y.shape[1] if exclusive else 0, dtype="float32")
     d_logits[0, label] += 1
@@ -41,7 +41,7 @@ def attribute(head: Head, root: Step, label: int) -> Shares:
 
 
 @dataclass
-class _Explainer(Head):
+class _SharingHead(Head):
     """Its backward pass ends at the steps that read tokens, with a stream of shares from each."""
 
     streams: list[Shares] = field(default_factory=list)

@@ -26,7 +26,7 @@ KEEP_NGRAMS = 2**15
 
 
 @dataclass
-class _Chunk:
+class _Ngrams:
     """The n-grams that begin among a tile's tokens."""
 
     tile: Tile
@@ -74,7 +74,7 @@ class BagOfWords:
         self, node: Model, documents: Documents, is_train: bool
     ) -> tuple[NDArray, Callable[[NDArray, Gradients], None]]:
         nO = node.get_dim("nO")
-        chunks: Iterable[_Chunk] = self._chunks(documents, nO)
+        chunks: Iterable[_Ngrams] = self._chunks(documents, nO)
         keep = is_train and documents.lengths.sum() * self.ngram_size <= KEEP_NGRAMS
         if keep:
             chunks = list(chunks)
@@ -114,7 +114,7 @@ class BagOfWords:
             yield chunk.tile.starts.item(), shares[:width]
             carried = shares[width:]
 
-    def _weights(self, node: Model, chunk: _Chunk) -> NDArray:
+    def _weights(self, node: Model, chunk: _Ngrams) -> NDArray:
         """(n_distinct, nO)"""
         W: Any = node.get_param("W")
         nO = node.get_dim("nO")
@@ -126,13 +126,13 @@ class BagOfWords:
         weights += table[chunk.slots[:, 1]]
         return weights
 
-    def _chunks(self, documents: Documents, nO: int) -> Iterator[_Chunk]:
+    def _chunks(self, documents: Documents, nO: int) -> Iterator[_Ngrams]:
         lengths = documents.lengths
         total, step = int(lengths.sum()), max(CHUNK_CELLS // max(nO, 32) // self.ngram_size, 1)
         for start in range(0, total, step):
             yield self._read(documents, Tile.packed(lengths, start, min(start + step, total)))
 
-    def _read(self, documents: Documents, tile: Tile) -> _Chunk:
+    def _read(self, documents: Documents, tile: Tile) -> _Ngrams:
         docs = numpy.arange(tile.docs.start, tile.docs.stop)
         stops = numpy.minimum(tile.stops + self.ngram_size - 1, documents.lengths[tile.docs])
         batch = documents.read(self.attrs, docs, tile.starts, stops)
@@ -147,7 +147,7 @@ class BagOfWords:
             keys.append(distinct)
         hashes = _murmur3(numpy.concatenate(keys))
         slots = hashes & numpy.uint32(self.length - 1) if self.overlapping else hashes % self.length
-        return _Chunk(tile, slots.astype("int64").T, columns, ngrams)
+        return _Ngrams(tile, slots.astype("int64").T, columns, ngrams)
 
 
 def _murmur3(keys: NDArray) -> NDArray:

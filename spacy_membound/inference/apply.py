@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..pipeline.pieces import Scores
+from ..corpus.long_docs import Scores
 from ..scoring.labelling import Labeller
 from ..sources.record import ReadOptions, Record
 from .classify import RecordScorer

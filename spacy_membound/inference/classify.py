@@ -13,9 +13,10 @@ from spacy.attrs import NORM
 from spacy.language import Language
 
 from ..batching import batched
+from ..corpus.long_docs import Scores
 from ..errors import ConfigError
 from ..pipeline.language import BoundedLanguage, bound
-from ..pipeline.pieces import Scores, chunk_docs
+from ..pipeline.pieces import chunk_docs
 from ..pipeline.predict import score_documents
 from ..pipeline.runtime import Runtime
 from ..planning.route import signature

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -29,22 +28,8 @@ def usual_floor() -> int:
     return USUAL_FLOOR + sum(n_bytes for name, n_bytes in extras.items() if name in sys.modules)
 
 
-def tree_rss() -> int:
-    """The resident bytes of this process and all its descendants, summed."""
-    return rss() + summed_rss(descendants())
-
-
 def descendants() -> list[psutil.Process]:
     return psutil.Process().children(recursive=True)
-
-
-def summed_rss(processes: Iterable[psutil.Process]) -> int:
-    """Processes that have ended count as nothing."""
-    total = 0
-    for process in processes:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
 
 
 class Gauge:

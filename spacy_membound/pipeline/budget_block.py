@@ -8,10 +8,6 @@ from ..errors import ConfigError
 from ..units import parse_bytes
 
 CALLBACK = "spacy-membound.bound_memory.v1"
-UNTRAINED_BEST = (
-    "`spacy train` doesn't evaluate at the end, so model-best would be the untrained model.\n"
-    "  Lower training.eval_frequency, or use `spacy membound train`, which does."
-)
 # The second serves configs that have a callback of their own in the first.
 _SLOTS = ("after_creation", "after_pipeline_creation")
 
@@ -28,7 +24,7 @@ def callback_block(config: Config) -> dict[str, Any] | None:
 def ensure_bounded(config: Config, max_memory: str | None = None) -> Config:
     """A copy of `config` with `bound_memory.v1`, and with `max_memory` if that is given."""
     if max_memory not in (None, "auto"):
-        parse_bytes(max_memory, setting="--max-memory")
+        parse_bytes(max_memory, setting="max_memory (--max-memory)")
     config = config.copy()
     block = callback_block(config)
     if block is None:

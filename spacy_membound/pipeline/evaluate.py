@@ -13,6 +13,7 @@ from spacy.scorer import Scorer
 from spacy.training import Example, validate_examples
 
 from ..corpus.examples import ExampleBatch, view_of
+from ..corpus.long_docs import Scores
 from ..corpus.view import View
 from ..errors import DivergedError
 from ..messages import warn
@@ -21,7 +22,7 @@ from ..scoring.classifiers import is_exclusive
 from ..scoring.metrics import Tally
 from ..scoring.mistakes import Verdicts, WorstMistakes
 from ..scoring.scored_examples import ScoredExamples, TokenTally
-from .pieces import Scores, chunk_docs, chunks
+from .pieces import chunk_docs, chunks
 from .predict import score_documents
 from .runtime import Runtime
 
@@ -103,7 +104,7 @@ def example_chunks(runtime: Runtime, examples: Iterable[Example]) -> Iterator[Ex
     for view, alike in groupby(examples, view_of):
         for chunk in chunks(runtime, alike if view is not None else map(_validated, alike)):
             batch = ExampleBatch.of(chunk)
-            if view is not None and not view.policy.whole:
+            if view is not None and not view.long_docs.whole:
                 rows, before = batch.rows, view.rows_of(numpy.maximum(batch.indices - 1, 0))
                 firsts = rows[(rows != before) | (batch.indices == 0)]
                 batch = ExampleBatch.stored(view.whole, view.docs.searchsorted(firsts))

@@ -16,7 +16,6 @@ from ..engine.engine import Engine
 from ..engine.settings import Settings
 from ..errors import DataError
 from ..optim.buffers import Array
-from ..store.documents import StoredDocuments
 from ..tokens.documents import Documents
 
 FOLDER = "encoded-v1"
@@ -72,12 +71,6 @@ class EncodedCache:
                 "Check the free disk space. If there is enough, delete that file, and go on with "
                 "--resume: the documents are encoded again.",
             ) from error
-
-
-def is_stored(documents: Documents) -> bool:
-    while not isinstance(documents, StoredDocuments) and hasattr(documents, "source"):
-        documents = documents.source
-    return isinstance(documents, StoredDocuments)
 
 
 def _encoder_key(engine: Engine) -> str:

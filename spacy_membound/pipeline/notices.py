@@ -5,7 +5,11 @@ from typing import Any
 from ..messages import say, warn
 from ..planning.plan import Plan
 from ..planning.route import Route
-from .budget_block import UNTRAINED_BEST
+
+UNTRAINED_BEST = (
+    "`spacy train` doesn't evaluate at the end, so model-best would be the untrained model.\n"
+    "  Lower training.eval_frequency, or use `spacy membound train`, which does."
+)
 
 
 def announce(route: Route, plan: Plan, training: dict[str, Any]) -> None:

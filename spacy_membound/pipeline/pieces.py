@@ -4,20 +4,18 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 import numpy
-from numpy.typing import NDArray
 from spacy.tokens import Doc
 from thinc.util import to_numpy
 
 from ..batching import batched
 from ..compat.language import transient_words
-from ..corpus.long_docs import LongDocs
+from ..corpus.long_docs import LongDocs, Scores
 from ..scoring.classifiers import is_exclusive
 from ..tokens.docs import DocDocuments
 from ..tokens.documents import Documents
 from .docs import annotate, check_lengths, to_docs
 from .runtime import Runtime
 
-Scores = NDArray[numpy.float32]
 Item = TypeVar("Item", bound=Sized)
 # A chunk of short documents is limited by its scores and its objects, not by its tokens.
 _MAX_CELLS = 1 << 19

@@ -3,12 +3,12 @@
 import numpy
 
 from ..compat.language import transient_words, with_components
-from ..corpus.long_docs import LongDocs
+from ..corpus.long_docs import LongDocs, Scores
 from ..scoring.calibration import Calibration
 from ..tokens.documents import Documents
 from .bounded_pipes import bounded_pipes
 from .docs import to_docs
-from .pieces import Scores, chunk_docs, score_pieces
+from .pieces import chunk_docs, score_pieces
 from .runtime import Runtime
 from .saving import stock_class
 

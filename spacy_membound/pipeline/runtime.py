@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from spacy.language import Language
 
@@ -20,8 +20,10 @@ from ..store.stats import CorpusStats
 from ..tokens.documents import Documents
 from ..units import format_bytes
 from .budget_block import callback_block
-from .frozen import EncodedCache, is_stored
 from .transformer_spans import bound_transformers
+
+if TYPE_CHECKING:
+    from .frozen import EncodedCache
 
 T = TypeVar("T")
 
@@ -89,7 +91,7 @@ class Runtime:
         """The encoder's part of a classifier, from the cache on disk. None unless a transformer is
         among the `frozen_components`, and these documents are likely to come again: the pipeline
         is being trained, or they are from a store."""
-        if self.train_stats is None and not is_stored(documents):
+        if self.train_stats is None and not documents.is_stored:
             return None
         if name not in self.encoded:
             way = self.route.classifiers[name]
@@ -97,6 +99,9 @@ class Runtime:
             self.encoded[name] = None
             is_frozen = way.encoder in frozen and way.encoder in self.route.transformers
             if is_frozen and way.engine is not None and way.engine.pooling:
+                # SQLite takes a megabyte.
+                from .frozen import EncodedCache
+
                 self.encoded[name] = EncodedCache(way.engine)
         cache = self.encoded[name]
         return cache and cache.pooled(documents, self.plan.settings)

@@ -91,7 +91,7 @@ def record_reading(nlp: Language, view: View | None, exclude: Sequence[str] = ()
         if name in exclude:
             continue
         if view is not None:
-            view.policy.record(textcat)
+            view.long_docs.record(textcat)
             if fields := view.store.faults.fields:
                 textcat.cfg[FIELDS_KEY] = dict(fields)
         elif block:

@@ -41,7 +41,8 @@ def update(
         plan.check()
         runtime.adopt(plan, stats)
         record_reading(runtime.nlp, batch.view, exclude)
-    training = runtime.route.training(exclude, annotates, component_cfg)
+    route = runtime.route
+    training = route.training(exclude, annotates, component_cfg)
     check_batch(runtime, batch, training.trained)
     batch = _cut(runtime, batch, training)
     if training.obstacle:
@@ -55,7 +56,7 @@ def update(
     steppers(runtime, training.trained)
     runtime.count_examples(len(batch))
     # Stock's loggers expect a loss of every component that isn't frozen.
-    return {name: 0.0 for name in runtime.route.idle if name not in exclude} | losses
+    return {name: 0.0 for name in route.idle if name not in exclude} | losses
 
 
 def check_losses(losses: dict[str, float]) -> None:

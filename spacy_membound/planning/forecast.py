@@ -25,7 +25,7 @@ _STEP_FLOPS_PER_WEIGHT = 250
 _GENERAL_FLOPS_PER_BYTE = 500
 
 # Stock spaCy holds each vector's key and string.
-_STOCK_BYTES_PER_KEY = 500
+_STOCK_PEAK_PER_KEY = 500
 # Per float that enters or leaves a token's matrix products.
 _STOCK_BYTES_PER_ACTIVATION = 9.5
 
@@ -77,7 +77,7 @@ def stock_bytes(work: Workload, choices: Choices) -> int:
     assert work.train is not None
     vectors = work.vectors
     total = work.usual_floor + 4 * vectors.rows * vectors.width
-    total += vectors.n_keys * _STOCK_BYTES_PER_KEY
+    total += vectors.n_keys * _STOCK_PEAK_PER_KEY
     for part in work.components:
         copies = 4 + work.averages if part.trained else 1
         total += sum(4 * table.n_weights * copies for table in part.tables)

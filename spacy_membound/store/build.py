@@ -9,7 +9,7 @@ from itertools import chain, groupby
 
 from ..batching import batched
 from ..sources.record import Record
-from ..tokens.tokenizer import FlatTokenizer, Run, has_unknown_spaces
+from ..tokens.tokenizer import FlatTokenizer, Tokenised, has_unknown_spaces
 from .processes import Worker, start_workers
 from .writer import Piece, StoreWriter
 
@@ -25,8 +25,8 @@ class Batch:
     """Consecutive pieces, and their tokens once there are any."""
 
     pieces: list[Piece]
-    runs: list[Run] | None = None
-    result: "Future[Run | None] | None" = None
+    runs: list[Tokenised] | None = None
+    result: "Future[Tokenised | None] | None" = None
 
     @property
     def ready(self) -> bool:
@@ -92,8 +92,8 @@ def _assign(batch: Batch, workers: list[Worker], tokenizer: FlatTokenizer) -> No
         batch.runs = _tokenize(batch, tokenizer)
 
 
-def _tokenize(batch: Batch, tokenizer: FlatTokenizer) -> list[Run]:
-    runs: list[Run] = []
+def _tokenize(batch: Batch, tokenizer: FlatTokenizer) -> list[Tokenised]:
+    runs: list[Tokenised] = []
     for given, pieces in groupby(batch.pieces, _is_given):
         if given:
             parts = [tokenizer.given_tokens(piece.record) for piece in pieces]

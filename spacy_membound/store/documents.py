@@ -24,6 +24,8 @@ _SHORT_BYTES = 1024
 class StoredDocuments(Documents):
     """The documents of a `blocks` file. `column` loads one of the store's other files."""
 
+    is_stored = True
+
     def __init__(
         self, file: Input, lengths: NDArray[Any], column: Callable[[str], NDArray[Any]]
     ) -> None:

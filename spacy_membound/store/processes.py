@@ -8,7 +8,7 @@ from typing import IO, Any, cast
 from ..compat.processes import start_child
 from ..tokens.chunks import ChunkTokenizer
 from ..tokens.rules import Rules
-from ..tokens.tokenizer import Run
+from ..tokens.tokenizer import Tokenised
 from ..units import MiB
 
 # thinc imports these whenever they are installed, at hundreds of MiB each.
@@ -21,7 +21,7 @@ class Worker:
 
     def __init__(self, rules: bytes) -> None:
         self.failed = False
-        self._results: list[Future[Run | None]] = []
+        self._results: list[Future[Tokenised | None]] = []
         self._process = start_child(serve, threads=1, blocked=_HEAVY)
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
@@ -42,7 +42,7 @@ class Worker:
         self._results = [result for result in self._results if not result.done()]
         return len(self._results)
 
-    def submit(self, pieces: list[str]) -> "Future[Run | None]":
+    def submit(self, pieces: list[str]) -> "Future[Tokenised | None]":
         self._sender.submit(self._send, pickle.dumps(pieces))
         self._results.append(self._receiver.submit(self._receive))
         return self._results[-1]
@@ -62,7 +62,7 @@ class Worker:
             self._requests.write(data)
             self._requests.flush()
 
-    def _receive(self) -> Run | None:
+    def _receive(self) -> Tokenised | None:
         try:
             return pickle.load(self._replies)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):

@@ -15,14 +15,11 @@ from numpy.typing import NDArray
 
 from ..sources.faults import Faults
 from ..tokens.documents import Indices
-from ..tokens.words import STORED_ATTRS
 from .agreement import N_COUNTS, score_agreement
 from .documents import StoredDocuments
 from .files import DAMAGE_MARK, MANIFEST, Input, damaged, read_json, write_json
 from .labels import LabelIndex
 from .writer import PAGE_DOCS
-
-__all__ = ["STORED_ATTRS", "Indices", "Store"]
 
 
 class Store:

@@ -16,7 +16,7 @@ Numbers = NDArray[Any]
 _MIXERS = numpy.random.SeedSequence(0).generate_state(128, numpy.uint64) | numpy.uint64(1)
 
 
-class Words(Protocol):
+class WordSource(Protocol):
     """A source's own numbered words. It may have a word twice, and words that no token is."""
 
     def __len__(self) -> int: ...
@@ -27,7 +27,7 @@ class Words(Protocol):
 
 
 class ListedWords:
-    """`Words` from a column for each attribute, ORTH among them."""
+    """A `WordSource` from a column for each attribute, ORTH among them."""
 
     def __init__(self, columns: dict[int, Rows], spell: Callable[[Numbers], list[str]]) -> None:
         self.columns = columns
@@ -40,7 +40,7 @@ class ListedWords:
         return self.columns[attr][numbers]
 
 
-class _Table(NamedTuple):
+class _DistinctWords(NamedTuple):
     ids: NDArray[numpy.intp]
     # For each word: its number in the source, and ORTH followed by the batch's attributes.
     numbers: Numbers
@@ -59,7 +59,7 @@ class TokenBatch:
         attrs: Sequence[int],
         lengths: Ints,
         numbers: Numbers,
-        source: Words,
+        source: WordSource,
         spaces: Callable[[], NDArray[numpy.bool_]],
     ) -> None:
         """`numbers` has each token's word in `source`."""
@@ -69,7 +69,7 @@ class TokenBatch:
         self._source = source
         self._spaces = spaces
         # Not a cached_property: before Python 3.12, all threads would share its one lock.
-        self._found: _Table | None = None
+        self._found: _DistinctWords | None = None
 
     @classmethod
     def join(cls, parts: Iterable["TokenBatch"], lengths: Ints) -> "TokenBatch":
@@ -135,12 +135,12 @@ class TokenBatch:
         return "".join(chain.from_iterable(zip(self.words(), gaps)))
 
     @property
-    def _table(self) -> _Table:
+    def _table(self) -> _DistinctWords:
         if self._found is None:
             self._found = self._find_words()
         return self._found
 
-    def _find_words(self) -> _Table:
+    def _find_words(self) -> _DistinctWords:
         if SPACY in self.attrs:
             doubled = 2 * self._numbers.astype(numpy.intp) + self.spaces
             used, places = renumber(doubled, 2 * len(self._source))
@@ -157,7 +157,7 @@ class TokenBatch:
         words = numpy.empty(len(keys), dtype=numpy.intp)
         words[order] = is_new.cumsum() - 1
         firsts = order[is_new]
-        return _Table(words.take(places), used.take(firsts), columns.take(firsts, axis=1))
+        return _DistinctWords(words.take(places), used.take(firsts), columns.take(firsts, axis=1))
 
 
 def _sort(keys: Rows) -> tuple[NDArray[Any], Rows]:

@@ -23,6 +23,9 @@ _LOOK_AHEAD = 1 << 16
 class Documents(ABC):
     """A sequence of tokenised documents. Any thread may read it."""
 
+    # Whether they lie in a store, and so are likely to be read again.
+    is_stored = False
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -100,7 +103,7 @@ class Selection(Documents):
         if isinstance(source, Selection):
             rows = source.rows[rows]
             source = source.source
-        self.source = source
+        self.source, self.is_stored = source, source.is_stored
         self.rows = rows
 
     def __len__(self) -> int:
@@ -122,7 +125,7 @@ class Excerpts(Documents):
     """Document i is the range from `starts[i]` to `stops[i]` of `source`'s document `rows[i]`."""
 
     def __init__(self, source: Documents, rows: Ints, starts: Ints, stops: Ints) -> None:
-        self.source = source
+        self.source, self.is_stored = source, source.is_stored
         self.rows = rows
         self.starts = starts
         self.lengths = stops - starts

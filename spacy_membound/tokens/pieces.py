@@ -16,7 +16,7 @@ class Truncated(Documents):
     """At most `size` tokens of each of `source`'s documents: the first `head`, and the last."""
 
     def __init__(self, source: Documents, size: int, head: int) -> None:
-        self.source = source
+        self.source, self.is_stored = source, source.is_stored
         self.size = size
         self.head = head
 
@@ -45,7 +45,7 @@ class Windows(Documents):
     """`counts[i]` windows over each of `source`'s documents."""
 
     def __init__(self, source: Documents, counts: Ints, size: int, stride: int) -> None:
-        self.source = source
+        self.source, self.is_stored = source, source.is_stored
         self.size = size
         self.stride = stride
         # Each document's first window.

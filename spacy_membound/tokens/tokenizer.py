@@ -34,7 +34,7 @@ _CHAR_BYTES, _TOKEN_BYTES = 16, 600
 _HELD_PER_TOKEN, _HELD_PER_WORD = 5, 320
 
 # Tokens of several pieces of text end to end, and how many belong to each.
-Run = tuple[ArrayTokens, list[int]]
+Tokenised = tuple[ArrayTokens, list[int]]
 
 
 class FlatTokenizer:
@@ -116,7 +116,7 @@ class FlatTokenizer:
                 )
             yield piece
 
-    def tokenize(self, pieces: Sequence[str]) -> list[Run]:
+    def tokenize(self, pieces: Sequence[str]) -> list[Tokenised]:
         """The pieces' tokens, in order."""
         with self._lock:
             if self.rules is None:
@@ -132,7 +132,7 @@ class FlatTokenizer:
         is_spacys = type(self.nlp.tokenizer).__module__.startswith("spacy.lang.")
         return _SEGMENTER_CHARS if is_spacys else self.nlp.max_length
 
-    def _call_tokenizer(self, piece: str) -> Run:
+    def _call_tokenizer(self, piece: str) -> Tokenised:
         with transient_words(self.nlp):
             tokens = ArrayTokens.from_doc(_join(tokenize_in_parts(self.nlp.tokenizer, piece)))
         return tokens, [len(tokens)]

@@ -16,7 +16,7 @@ from spacy.training.loop import create_evaluation_callback
 from spacy.util import get_sourced_components, load_model_from_config, registry
 from thinc.api import Config, Optimizer, fix_random_seed, get_current_ops, set_gpu_allocator
 
-from ..compat.training import link_components
+from ..compat.language import link_components
 from ..corpus.examples import ExampleBatch
 from ..corpus.reader import Corpus
 from ..errors import ConfigError
@@ -179,11 +179,8 @@ class Trainer:
 
     def finish_update(self) -> None:
         """Step the optimizer with the gradients that the models hold."""
-        pipe: Any
-        for name, pipe in self.session.nlp.pipeline:
-            trains = getattr(pipe, "is_trainable", False) and pipe.model not in (True, False, None)
-            if trains and name not in self.session.training["frozen_components"]:
-                pipe.finish_update(self.session.optimizer)
+        session = self.session
+        session.nlp.finish_update(session.optimizer, session.training["frozen_components"])
 
     def evaluate(self, **options: Any) -> tuple[float, dict[str, Any]]:
         """The weighted score and all scores, for the parameters that the pipeline has now:

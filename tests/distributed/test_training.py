@@ -19,13 +19,13 @@ from spacy_membound.distributed.shares import split_by_tokens, trained_models
 from spacy_membound.distributed.train import on_workers
 from spacy_membound.distributed.trainer import ParallelTrainer
 from spacy_membound.errors import ConfigError
-from spacy_membound.memory.measure import tree_rss
 from spacy_membound.optim.gradients import Gradients
 from spacy_membound.reporting.log import LOG_NAME, read_events
 from spacy_membound.training.interrupts import Interrupted, Interrupts
 from spacy_membound.training.run import train
 from spacy_membound.training.session import create_nlp, start_session
 from spacy_membound.units import MiB
+from tests.helpers import tree_rss
 
 from .support import assert_close_models, make_config, process_of, survivors, wait_until
 

@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
-from spacy_membound.memory.measure import rss, tree_rss
+from spacy_membound.memory.measure import rss
 from spacy_membound.memory.monitor import MAX_SAMPLES, Monitor
 from spacy_membound.units import MiB
+from tests.helpers import tree_rss
 
 
 @pytest.fixture

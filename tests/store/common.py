@@ -1,7 +1,7 @@
 import numpy
 from spacy.tokens import Doc
 
-from spacy_membound.store.store import STORED_ATTRS
+from spacy_membound.tokens.words import STORED_ATTRS
 from tests.helpers import make_records
 
 ATTRS = sorted(STORED_ATTRS)

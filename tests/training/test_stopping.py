@@ -8,13 +8,12 @@ from spacy.training.initialize import init_nlp
 from spacy.training.loop import train as spacy_train
 
 from spacy_membound.errors import BudgetError, DivergedError
-from spacy_membound.memory.measure import tree_rss
 from spacy_membound.reporting.history import read_history
 from spacy_membound.training.progress import BestRule
 from spacy_membound.training.run import train
 from spacy_membound.training.session import Trainer
 from spacy_membound.units import MiB
-from tests.helpers import parameters
+from tests.helpers import parameters, tree_rss
 
 from .runs import MODELS, assert_same_models, run_config
 

@@ -45,7 +45,7 @@ class EmbeddingNodes:
 
 
 @dataclass
-class Words:
+class TileWords:
     """The distinct words of a tile."""
 
     batch: TokenBatch
@@ -83,7 +83,9 @@ class Embedding:
                 mask[features] = noise.column_mask(layer, node.get_dim("nO"))
         self.mask = self.xp.asarray(mask[:, None])
 
-    def forward(self, tile: HaloTile, Y: Array, scratch: Buffers, saved: Buffers | None) -> Words:
+    def forward(
+        self, tile: HaloTile, Y: Array, scratch: Buffers, saved: Buffers | None
+    ) -> TileWords:
         """Write each column's vector to Y (phases, width, columns), and zeros for padding."""
         xp, block = self.xp, self.block
         words = self._read(tile, len(Y))
@@ -110,7 +112,7 @@ class Embedding:
         return words
 
     def backward(
-        self, words: Words, dY: Array, gradient: Array, scratch: Buffers
+        self, words: TileWords, dY: Array, gradient: Array, scratch: Buffers
     ) -> TableGradients:
         """Write `gradient_size` values for `add_gradient`, and return the tables' share."""
         xp, block, n = self.xp, self.block, len(words.batch.orth)
@@ -143,11 +145,11 @@ class Embedding:
         if (static := self.nodes.static) is not None:
             gradients.add(static, "W", gradient[size:].reshape(static.get_dim("nO"), -1))
 
-    def _read(self, tile: HaloTile, phases: int) -> Words:
+    def _read(self, tile: HaloTile, phases: int) -> TileWords:
         batch = tile.read(self.attrs)
         of_column = numpy.full(tile.width, len(batch.orth), dtype="int32")
         of_column[tile.is_token] = batch.ids
-        return Words(batch, self.xp.asarray(of_column.reshape(-1, phases).T.copy()))
+        return TileWords(batch, self.xp.asarray(of_column.reshape(-1, phases).T.copy()))
 
     def _vectors(self, batch: TokenBatch, **options: Any) -> Array:
         keys = numpy.ascontiguousarray(batch.column(self.nodes.vector_attr))

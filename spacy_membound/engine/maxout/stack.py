@@ -15,7 +15,7 @@ from ...optim.gradients import Gradients
 from ..dropout import Noise
 from ..encoder import Job
 from .block import Block, BlockNodes
-from .embedding import Embedding, EmbeddingNodes, TableGradients, Words
+from .embedding import Embedding, EmbeddingNodes, TableGradients, TileWords
 from .stream import LANES, HaloTile
 
 
@@ -55,7 +55,7 @@ class StackNodes:
 class Trace:
     """A tile's forward pass. `masks[0]` is the embedding's."""
 
-    words: Words
+    words: TileWords
     activations: list[Any]
     masks: list[Array | None]
     Y: Array = None

@@ -38,10 +38,10 @@ _FREE = {
 # Data may move: it is known by its content.
 _FREE_IN_READER = ("path", "subset", "cache_dir")
 
-Settings = dict[str, Any]
+FlatConfig = dict[str, Any]
 
 
-def fixed_settings(nlp: Language, base: Path | None = None) -> Settings:
+def fixed_settings(nlp: Language, base: Path | None = None) -> FlatConfig:
     """{dotted name: value} of the settings that decide the weights. `base` is the pipeline that
     the run starts from."""
     config = nlp.config.interpolate()
@@ -59,7 +59,7 @@ def fixed_settings(nlp: Language, base: Path | None = None) -> Settings:
     return json.loads(json.dumps(settings, default=str))
 
 
-def at_default(settings: Settings) -> set[str]:
+def at_default(settings: FlatConfig) -> set[str]:
     """Those that have their registered function's default. A later version may bring new ones,
     and they change nothing."""
     found = {name for name, value in settings.items() if value is None}
@@ -72,7 +72,7 @@ def at_default(settings: Settings) -> set[str]:
     return found
 
 
-def check_settings(then: Settings, now: Settings, folder: Path) -> None:
+def check_settings(then: FlatConfig, now: FlatConfig, folder: Path) -> None:
     brought = at_default(now) - then.keys()
     changed = [n for n in {**then, **now} if then.get(n) != now.get(n) and n not in brought]
     if not changed:

@@ -50,7 +50,7 @@ def released_fingerprint(
             tokenizer_key(nlp, versions),
         ]
     )
-    long_docs = ", ".join(f"{name}={getattr(view.policy, name)!r}" for name in _LONG_DOCS)
+    long_docs = ", ".join(f"{name}={getattr(view.long_docs, name)!r}" for name in _LONG_DOCS)
     description = f"{store} Policy({long_docs})".encode()
     return hashlib.sha256(description + view.docs.astype("<u4").tobytes()).hexdigest()
 

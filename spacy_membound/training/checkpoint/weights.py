@@ -15,8 +15,7 @@ from spacy.language import Language
 from thinc.api import Model, Optimizer, deserialize_attr, get_array_module, serialize_attr
 from thinc.util import to_numpy, torch2xp
 
-from ...compat.language import shim_parameters
-from ...compat.training import torch_module
+from ...compat.language import shim_parameters, torch_module
 from ...errors import ConfigError, DivergedError
 from ...optim.gradients import held_gradient
 from ...sparse_files import read_array, write_array
