@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spacy_membound.engine import bow
+from spacy_membound.engine.maxout import products
 from spacy_membound.engine.routing import compile_classifier, tiled_encoder
 from spacy_membound.engine.settings import Settings
 
@@ -34,6 +35,14 @@ def test_every_architecture_matches_stock(head, exclusive):
 def test_listeners_match_stock_with_its_tok2vec_loss(head):
     nlp = make(head, listener=True)
     assert_matches_stock(nlp, make_docs(nlp, [33, 2, 150]), tile_size=16, threads=2)
+
+
+@pytest.mark.parametrize("small_kernel", [True, False])
+@pytest.mark.parametrize("window", [1, 2])
+def test_the_layout_for_either_kind_of_blas_matches_stock(window, small_kernel, monkeypatch):
+    monkeypatch.setattr(products, "has_small_kernel", lambda: small_kernel)
+    nlp = make(HEADS[0], window=window)
+    assert_matches_stock(nlp, make_docs(nlp, [150, 3, 61]), tile_size=56)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
