@@ -73,6 +73,7 @@ def run_case(
     rounds: int,
     gpu_id: int = -1,
     wrapper: Sequence[object] = (),
+    python: str = sys.executable,
 ) -> dict[str, Any]:
     """Time `spacy train` on the config `base` with `changes`. The cache in `work` is kept."""
     log = work / "steps.json"
@@ -89,7 +90,8 @@ def run_case(
     }
     config = edit_config(base, work / "timed.cfg", {**changes, **timed})
     code = ROOT / "benchmarks" / "timing.py"
-    command = [*wrapper, *spacy_command("train", config, "--code", code, "--gpu-id", gpu_id)]
+    args = ("train", config, "--code", code, "--gpu-id", gpu_id)
+    command = [*wrapper, *spacy_command(*args, python=python)]
     log.unlink(missing_ok=True)
     env = {"SPACY_MEMBOUND_CACHE": str(work / "cache")}
     result = measure(command, env=env, interval=0.5).check()
