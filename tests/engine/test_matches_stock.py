@@ -42,7 +42,7 @@ def test_listeners_match_stock_with_its_tok2vec_loss(head):
 def test_the_layout_for_either_kind_of_blas_matches_stock(window, small_kernel, monkeypatch):
     monkeypatch.setattr(products, "has_small_kernel", lambda: small_kernel)
     nlp = make(HEADS[0], window=window)
-    assert_matches_stock(nlp, make_docs(nlp, [150, 3, 61]), tile_size=56)
+    assert_matches_stock(nlp, make_docs(nlp, [150, 3, 61], seed=1), tile_size=56)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)

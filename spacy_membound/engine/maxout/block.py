@@ -111,7 +111,7 @@ class Block:
         dY *= self.G
         dY -= along
         dY *= activation.inverse_std
-        xp.multiply(activation.winners.view("uint8"), dY[:, None], out=dZ)
+        self._share_out(dY, activation.winners, dZ)
         self.convolution.backward(activation.X, dX, gradient[2 * nO :], scratch)
 
     def add_gradient(self, gradient: Array, gradients: Gradients) -> None:
@@ -121,15 +121,21 @@ class Block:
         gradients.add(self.nodes.norm, "b", gradient[nO : 2 * nO])
         self.convolution.add_gradient(gradient[2 * nO :], gradients)
 
+    def _share_out(self, dY: Array, winners: Array, dZ: Array) -> None:
+        """Each cell's gradient goes to its winner. The last piece gets what is left."""
+        self.xp.multiply(winners.view("uint8"), dY[:, None], out=dZ[:, :-1])
+        if self.nP == 1:
+            dZ[:, 0] = dY
+        for piece in range(self.nP - 1):
+            dY = self.xp.subtract(dY, dZ[:, piece], out=dZ[:, -1])
+
     def _winners(self, Z: Array, best: Array, saved: Buffers) -> Array:
-        """Ties go to the first piece, as in thinc. Padding ties everywhere while the bias is 0."""
-        xp = self.xp
+        """Where each piece but the last has won. Ties go to the first, as in thinc: padding ties
+        everywhere while the bias is 0."""
+        xp, Z = self.xp, Z[:, :-1]
         winners = saved.get(("winners", self.layer), *Z.shape, dtype="bool")
         xp.equal(Z, best[:, None], out=winners)
-        taken = winners[:, 0]
-        for piece in range(1, self.nP):
-            wins = winners[:, piece]
-            xp.greater(wins, taken, out=wins)
-            if piece + 1 < self.nP:
-                taken = taken | wins
+        for piece in range(1, self.nP - 1):
+            for earlier in range(piece):
+                xp.greater(winners[:, piece], winners[:, earlier], out=winners[:, piece])
         return winners

@@ -46,7 +46,7 @@ class StackNodes:
     def kept_per_token(self) -> int:
         """Bytes per column that a forward pass saves, if every word of the tile is distinct."""
         # For each block: its output and its normalised values, the winners and the mask.
-        per_block = sum(nO * (8 + nP + 1) + 4 for nO, nP, _ in self.shapes)
+        per_block = sum(nO * (8 + nP) + 4 for nO, nP, _ in self.shapes)
         indices = 40 + 24 * len(self.embedding.tables)
         return per_block + 4 * (self.embedding.block.shape[2] + 1) + indices
 
