@@ -76,7 +76,7 @@ class Block:
         winners = None if saved is None else self._winners(Z, A, saved)
         A -= self.averager @ A
         variance = self.averager @ xp.square(A, out=scratch.get("Z", *A.shape))
-        inverse_std = (variance + 1e-8) ** -0.5
+        inverse_std = 1 / xp.sqrt(variance + 1e-8)
         A *= inverse_std
         xp.multiply(A, self.G, out=Y)
         Y += self.b
