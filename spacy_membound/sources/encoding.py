@@ -23,7 +23,7 @@ _MAX_CHAOS = 0.2  # charset-normalizer's own default
 _SAMPLE_LINES = 16
 _WHOLE_CHARACTERS = re.compile(rb"(?s).{0,%d}[\x80-\xbf]{0,3}" % (2 * CHUNK))
 # Windows-1252 decodes almost anything, and makes this of UTF-8's accents, quotes and emoji.
-_MOJIBAKE = re.compile("Ã[¡-ª¬-º¼]|â€[^\0-\x7f]|ðŸ")
+_MOJIBAKE = re.compile("Ã[¡-ª¬-º¼]|â€[^\0-\x7f]|ðŸ|[ÄÅ][^\0-\x7fÀ-ÿ][a-z]")
 # Real text has a stray one now and then; a crash leaves whole blocks.
 _MAX_NULS = 16
 _TWO_BYTES = re.compile(rb"[\xc4-\xef]|\\u(?!00)")
@@ -92,6 +92,9 @@ def _guess(head: bytes, wide: bool, source: Source) -> str:
     )
     best = matches.best()
     if not best or best.chaos >= _MAX_CHAOS or any(m.encoding == "utf_8" for m in matches):
+        return "utf_8"
+    if _MOJIBAKE.search(str(best)):
+        # A stray byte in UTF-8 spoils its own record only.
         return "utf_8"
     name = _GUESSED[best.encoding]
     source.note(f"not UTF-8, so read as {name}. If not, set {option('encoding')}.")

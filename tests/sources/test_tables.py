@@ -209,6 +209,14 @@ def test_a_byte_order_mark_overrides_the_option(tmp_path, written):
     assert pairs(write(tmp_path / "a.csv", CLEAN.encode(written)), encoding="cp1251") == ROWS
 
 
+@pytest.mark.parametrize("text", ["Ļoti labs produkts, iesaku visiem", "Très bon café à emporter"])
+def test_a_stray_byte_near_the_top_of_utf8_spoils_one_record(tmp_path, text):
+    line = f"{text}\ta\n".encode()
+    content = b"text\tlabel\n" + line * 3 + b"caf\xe9\ta\n" + line * 30
+    records = read(write(tmp_path / "a.tsv", content), on_error="skip")
+    assert [record.text for record in records] == [text] * 33
+
+
 @pytest.mark.parametrize("first, second", [("utf8", "cp1252"), ("cp1252", "utf8")])
 def test_mixed_encodings_are_refused(tmp_path, first, second):
     parts = ["text,label\ncafé,a\n".encode(first), b"ok,a\n" * 20_000, "thé,a\n".encode(second)]
