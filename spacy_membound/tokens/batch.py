@@ -134,6 +134,17 @@ class TokenBatch:
         gaps = map(("", " ").__getitem__, self.spaces.tolist())
         return "".join(chain.from_iterable(zip(self.words(), gaps)))
 
+    def part(self, tokens: slice) -> "TokenBatch":
+        """Some of the tokens, as one range. Its words are picked from those of the whole, which
+        is far quicker than reading it and finding them again."""
+        table, numbers = self._table, self._numbers[tokens]
+        lengths = numpy.array([len(numbers)])
+        part = TokenBatch(self.attrs, lengths, numbers, self._source, lambda: self.spaces[tokens])
+        used, ids = renumber(table.ids[tokens], len(table.numbers))
+        columns = table.columns.take(used, axis=1)
+        part._found = _DistinctWords(ids.astype(numpy.intp), table.numbers.take(used), columns)
+        return part
+
     @property
     def _table(self) -> _DistinctWords:
         if self._found is None:

@@ -99,7 +99,7 @@ def test_masks_drop_the_rate_asked_for_without_correlation(rate):
     nlp = make("cnn")
     stream = Stream(as_documents(make_docs(nlp, [2000])), halo=0, tile_size=10**6, even=False)
     noise = Noise(rate, 0, [0])
-    tile = stream.tile(0)
+    [tile] = stream.tiles([])
     tokens = noise.tokens(tile.owners, tile.positions, tile.is_token)[:2000]
     masks = [noise.features(layer, 64)[:, None] * tokens >= noise.threshold for layer in (1, 2)]
     kept = numpy.concatenate(masks)

@@ -146,7 +146,7 @@ class Embedding:
             gradients.add(static, "W", gradient[size:].reshape(static.get_dim("nO"), -1))
 
     def _read(self, tile: HaloTile, phases: int) -> TileWords:
-        batch = tile.read(self.attrs)
+        batch = tile.tokens
         of_column = numpy.full(tile.width, len(batch.orth), dtype="int32")
         of_column[tile.is_token] = batch.ids
         return TileWords(batch, self.xp.asarray(of_column.reshape(-1, phases).T.copy()))

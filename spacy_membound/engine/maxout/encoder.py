@@ -12,6 +12,7 @@ from ..dropout import Noise
 from ..encoder import Job, Pass
 from .passes import MaxoutPass
 from .stack import Stack, StackNodes
+from .stream import READ_COLUMNS
 
 # A group's size is fixed, because it decides how sums are rounded.
 TRAIN_GROUP_TILES = 8
@@ -66,7 +67,7 @@ class MaxoutEncoder:
             predict_per_token=predict,
             kept_per_token=nodes.kept_per_token,
             per_thread=AHEAD_PER_THREAD * weights,
-            fixed=weights + 4 * MERGE_VALUES * len(nodes.embedding.tables),
+            fixed=weights + 100 * READ_COLUMNS + 4 * MERGE_VALUES * len(nodes.embedding.tables),
             tile_margin=nodes.margin,
             group_tiles=TRAIN_GROUP_TILES,
             products=tuple((nO * nP, nI) for nO, nP, nI in shapes[1:]),

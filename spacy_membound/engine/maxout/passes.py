@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy
@@ -27,6 +28,8 @@ from .stream import HaloTile, Stream
 _FLUSH = 1e-20
 
 _SCRATCH, _SAVED, _RESULTS = Shelf(), Shelf(), Shelf()
+# A tile with its place in the pass.
+_Task = tuple[int, HaloTile]
 
 
 @contextmanager
@@ -91,12 +94,15 @@ class MaxoutPass:
             self.stack.add_gradient(total.dense, gradients)
             _RESULTS.give(total.buffers)
 
-    def _each_tile(self, work: Callable[[int], T]) -> closing[Generator[T, None, None]]:
-        return closing(in_order(work, self.stream.tiles_with_tokens(), threads=self.threads))
+    def _each_tile(self, work: Callable[[_Task], T]) -> closing[Generator[T, None, None]]:
+        """The kept tiles are the first ones, and the rest are read."""
+        kept = [self.kept[i][0] for i in range(len(self.kept))]
+        tiles = chain(kept, self.stream.tiles(self.stack.embedding.attrs, len(kept)))
+        return closing(in_order(work, enumerate(tiles), threads=self.threads))
 
     @_small_ufunc_buffers()
-    def _forward_tile(self, work: Callable[[Tile, Array], T], index: int) -> T:
-        tile, scratch = self.stream.tile(index), _SCRATCH.take(self.xp)
+    def _forward_tile(self, work: Callable[[Tile, Array], T], task: _Task) -> T:
+        (index, tile), scratch = task, _SCRATCH.take(self.xp)
         saved = _SAVED.take(self.xp) if index < self.n_kept else None
         trace = self.stack.forward(tile, self.noise, scratch, saved)
         result = work(tile, trace.Y)
@@ -107,14 +113,15 @@ class MaxoutPass:
 
     @_small_ufunc_buffers()
     def _backward_tile(
-        self, work: Callable[[Tile, Array, Array], T], index: int
+        self, work: Callable[[Tile, Array, Array], T], task: _Task
     ) -> tuple[T, _TileGradients | None]:
         xp, stack, scratch = self.xp, self.stack, _SCRATCH.take(self.xp)
+        index, tile = task
         saved: Buffers | None
         if index in self.kept:
-            tile, trace, saved = self.kept.pop(index)
+            _, trace, saved = self.kept.pop(index)
         else:
-            tile, saved = self.stream.tile(index), _SAVED.take(xp) if self.train else None
+            saved = _SAVED.take(xp) if self.train else None
             trace = stack.forward(tile, self.noise, scratch, saved)
         dY = scratch.get("Y" if saved else "dY", stack.width, tile.width)
         dY.fill(0)

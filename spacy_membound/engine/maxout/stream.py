@@ -1,6 +1,6 @@
 """Lays documents end to end, as stock's encoder does, and cuts that stream into tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy
@@ -12,6 +12,8 @@ from ..tiles import Tile
 
 # Floats in a cache line. Tiles are padded so that every row, and every half of one, starts on one.
 LANES = 16
+# Columns that are read at once. Reading takes many small calls, which would hold up other threads.
+READ_COLUMNS = 1 << 13
 
 
 @dataclass
@@ -19,18 +21,12 @@ class HaloTile(Tile):
     """A core of the stream, which the pools see, with a halo on each side. The further arrays
     have an entry for each column."""
 
-    stream: "Stream"
     # A token's document in the stream, and its position in that document.
     owners: NDArray
     positions: NDArray
     is_token: NDArray
-
-    def read(self, attrs: Sequence[int]) -> TokenBatch:
-        """The columns that are tokens."""
-        stream, docs = self.stream, numpy.arange(self.docs.start, self.docs.stop)
-        starts = numpy.maximum(self.starts - stream.halo, 0)
-        stops = numpy.minimum(self.stops + stream.halo, stream.lengths[self.docs])
-        return stream.documents.read(attrs, docs, starts, stops)
+    # The columns that are tokens.
+    tokens: TokenBatch
 
 
 class Stream:
@@ -41,6 +37,7 @@ class Stream:
         self.documents, self.lengths, self.halo = documents, documents.lengths, halo
         self.stops = (self.lengths + halo).cumsum() - halo
         self.starts = self.stops - self.lengths
+        self._tokens_before = self.starts - halo * numpy.arange(len(self.lengths))
         self.size = int(self.stops[-1])
         self.n_tiles = -(-self.size // tile_size)
         # An even number keeps two cores busy to the end. The rule can't look at the number of
@@ -49,14 +46,25 @@ class Stream:
             self.n_tiles += 1
         self.max_width = _width(-(-self.size // self.n_tiles), halo)
 
-    def tiles_with_tokens(self) -> Sequence[int]:
-        """Each token is in the core of exactly one. Only a core within a halo can have none."""
-        every = range(self.n_tiles)
-        if self.size // self.n_tiles > self.halo:
-            return every
-        return [i for i in every if (docs := self._core(i)[2]).start < docs.stop]
+    def tiles(self, attrs: Sequence[int], skip: int = 0) -> Iterator[HaloTile]:
+        """All but the first `skip`. Each token is in the core of exactly one tile."""
+        indices: Sequence[int] = range(self.n_tiles)
+        if self.size // self.n_tiles <= self.halo:
+            # A core can lie within the padding.
+            indices = [i for i in indices if (docs := self._core(i)[2]).start < docs.stop]
+        step = max(READ_COLUMNS // self.max_width, 1)
+        for i in range(skip, len(indices), step):
+            some = indices[i : i + step]
+            start, stop = self._core(some[0])[0] - self.halo, self._core(some[-1])[1] + self.halo
+            docs = numpy.arange(*self._docs(start, stop).indices(len(self.lengths)))
+            starts = numpy.maximum(start - self.starts[docs], 0)
+            stops = numpy.minimum(stop - self.starts[docs], self.lengths[docs])
+            tokens = self.documents.read(attrs, docs, starts, stops)
+            first = self._tokens_before.item(docs[0]) + starts.item(0)
+            yield from (self._tile(index, tokens, first) for index in some)
 
-    def tile(self, index: int) -> HaloTile:
+    def _tile(self, index: int, tokens: TokenBatch, first: int) -> HaloTile:
+        """`tokens` are the stream's from number `first` on."""
         halo = self.halo
         start, stop, docs = self._core(index)
         places = numpy.arange(start - halo, start - halo + _width(stop - start, halo))
@@ -71,12 +79,18 @@ class Stream:
         offsets = self.starts[docs]
         low, high = numpy.maximum(offsets, start), numpy.minimum(self.stops[docs], stop)
         core = (docs, low - offsets, high - offsets, low - (start - halo), len(places))
-        return HaloTile(*core, self, owners, positions, is_token)
+        skip = self._tokens_before.item(docs.start) + max(core[1].item(0) - halo, 0) - first
+        own = tokens.part(slice(skip, skip + numpy.count_nonzero(is_token)))
+        return HaloTile(*core, owners, positions, is_token, own)
 
     def _core(self, index: int) -> tuple[int, int, slice]:
         start, stop = (i * self.size // self.n_tiles for i in (index, index + 1))
+        return start, stop, self._docs(start, stop)
+
+    def _docs(self, start: int, stop: int) -> slice:
+        """Those that have a token among these columns."""
         first = int(self.stops.searchsorted(start, side="right"))
-        return start, stop, slice(first, int(self.starts.searchsorted(stop)))
+        return slice(first, int(self.starts.searchsorted(stop)))
 
 
 def _width(core: int, halo: int) -> int:
