@@ -56,12 +56,16 @@ class Stream:
         for i in range(skip, len(indices), step):
             some = indices[i : i + step]
             start, stop = self._core(some[0])[0] - self.halo, self._core(some[-1])[1] + self.halo
-            docs = numpy.arange(*self._docs(start, stop).indices(len(self.lengths)))
-            starts = numpy.maximum(start - self.starts[docs], 0)
-            stops = numpy.minimum(stop - self.starts[docs], self.lengths[docs])
-            tokens = self.documents.read(attrs, docs, starts, stops)
-            first = self._tokens_before.item(docs[0]) + starts.item(0)
+            tokens, first = self._read(attrs, start, stop)
             yield from (self._tile(index, tokens, first) for index in some)
+
+    def _read(self, attrs: Sequence[int], start: int, stop: int) -> tuple[TokenBatch, int]:
+        """The tokens among these columns, and the first one's number in the stream."""
+        docs = self._docs(start, stop)
+        starts = numpy.maximum(start - self.starts[docs], 0)
+        stops = numpy.minimum(stop - self.starts[docs], self.lengths[docs])
+        tokens = self.documents.read(attrs, numpy.arange(docs.start, docs.stop), starts, stops)
+        return tokens, self._tokens_before.item(docs.start) + starts.item(0)
 
     def _tile(self, index: int, tokens: TokenBatch, first: int) -> HaloTile:
         """`tokens` are the stream's from number `first` on."""
