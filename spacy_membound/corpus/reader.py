@@ -11,6 +11,7 @@ import numpy
 from numpy.typing import NDArray
 from spacy.language import Language
 from spacy.training import Example
+from spacy.vocab import Vocab
 
 from ..compat.language import transient_words
 from ..errors import ConfigError, DataError
@@ -117,11 +118,16 @@ class Corpus:
     cache_dir: Path | None = None
     epoch: int = 0
     _view: View | None = field(default=None, repr=False)
+    # The vocab of the pipeline that is known not to train on this: reading its config is slow.
+    _evaluates: Vocab | None = field(default=None, repr=False)
 
     def __call__(self, nlp: Language) -> Iterator[StoredExample]:
+        if nlp.vocab is self._evaluates:
+            return iter(self.view(nlp))
         config = nlp.config.interpolate()
         training = config["training"]
         if not self._is_named_by(reader_block(config, "train")):
+            self._evaluates = nlp.vocab
             return iter(self.view(nlp))
         check_components(nlp, training.get("frozen_components", []))
         view = self.view(nlp)

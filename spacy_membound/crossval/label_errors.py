@@ -6,7 +6,7 @@ from typing import Any
 
 from ..corpus.view import View
 from ..inference.output import open_ranked_rows
-from ..scoring.mistakes import excerpt
+from ..scoring.mistakes import excerpts
 
 COLUMNS = ("id", "gold", "predicted", "doubt", "excerpt", "place")
 
@@ -19,7 +19,7 @@ def write_label_errors(view: View, predictions: Path, path: Path) -> int:
         for document, row in zip(map(int, view.docs), map(json.loads, lines)):
             if (found := doubt(row, store.cats(document))) is not None:
                 row["predicted"] = row["labels"] if "labels" in row else row["label"]
-                row["excerpt"] = excerpt(store.documents[[document]], 0)
+                [row["excerpt"]] = excerpts(store.documents, [document])
                 write(found, row | {"doubt": round(found, 4), "place": store.place(document)})
                 n_wrong += 1
     return n_wrong

@@ -37,7 +37,8 @@ PoolMaker = Callable[[NDArray, int, Ops], Pool]
 
 def membership(starts: NDArray, stops: NDArray, width: int, xp: Any) -> Array:
     """(len(starts), width): true in each row from its start to its stop."""
-    edges, columns = xp.asarray(numpy.array([starts, stops])[:, :, None]), xp.arange(width)
+    edges = xp.asarray(numpy.array([starts, stops], dtype="int32")[:, :, None])
+    columns = xp.arange(width, dtype="int32")
     return (columns >= edges[0]) & (columns < edges[1])
 
 

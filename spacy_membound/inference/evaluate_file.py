@@ -44,8 +44,8 @@ def _mistakes_to(
 
         def note(batch: ExampleBatch, verdicts: Verdicts) -> None:
             nonlocal n_rows
-            for i in (verdicts.confidence >= 0).nonzero()[0].tolist():
-                write(verdicts.confidence.item(i), verdicts.describe(batch, i))
+            for row in verdicts.describe(batch, (verdicts.confidence >= 0).nonzero()[0].tolist()):
+                write(row["score"], row)
                 n_rows += 1
 
         yield note

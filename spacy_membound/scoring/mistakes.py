@@ -1,7 +1,8 @@
 """The documents that a classifier got wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy
@@ -29,8 +30,12 @@ class Verdicts:
     # How many documents came before the chunk.
     first: int
 
-    def describe(self, batch: ExampleBatch, row: int) -> dict[str, Any]:
-        """A mistake's `COLUMNS`. A document without an id gets its position."""
+    def describe(self, batch: ExampleBatch, rows: Sequence[int]) -> list[dict[str, Any]]:
+        """The `COLUMNS` of these mistakes. A document without an id gets its position."""
+        texts = excerpts(batch.documents, rows)
+        return [self._describe(batch, row, text) for row, text in zip(rows, texts)]
+
+    def _describe(self, batch: ExampleBatch, row: int, excerpt: str) -> dict[str, Any]:
         gold, doc_id = batch.cats(row), None
         position = self.first + row
         if batch.view is not None:
@@ -40,7 +45,7 @@ class Verdicts:
         guesses = [self.labels[i] for i in self.chosen[row].nonzero()[0]]
         return {
             "id": position if doc_id is None else doc_id,
-            "excerpt": excerpt(batch.documents, row),
+            "excerpt": excerpt,
             "gold": next(iter(golds), None) if self.exclusive else golds,
             "predicted": next(iter(guesses), None) if self.exclusive else guesses,
             "score": self.confidence.item(row),
@@ -55,15 +60,19 @@ class WorstMistakes:
 
     def add(self, batch: ExampleBatch, verdicts: Verdicts) -> None:
         bar = self.rows[-1]["score"] if len(self.rows) == N_WORST else -1
-        for row in numpy.argsort(-verdicts.confidence, kind="stable")[:N_WORST].tolist():
-            if verdicts.confidence[row] > bar:
-                self.rows.append(verdicts.describe(batch, row))
+        worst = numpy.argsort(-verdicts.confidence, kind="stable")[:N_WORST]
+        self.rows += verdicts.describe(batch, worst[verdicts.confidence[worst] > bar].tolist())
         self.rows = sorted(self.rows, key=lambda mistake: -mistake["score"])[:N_WORST]
 
 
-def excerpt(documents: Documents, i: int) -> str:
-    """The start of a document, on one line."""
-    length = documents.lengths.item(i)
-    text = documents.read([], [i], [0], [min(length, _EXCERPT_TOKENS)]).text()
-    is_cut = length > _EXCERPT_TOKENS or len(text) > _EXCERPT_CHARS
-    return " ".join(text[:_EXCERPT_CHARS].split()) + "…" * is_cut
+def excerpts(documents: Documents, rows: Sequence[int]) -> Iterator[str]:
+    """The start of each of these documents, on one line."""
+    if not rows:
+        return
+    lengths = documents.lengths_of(numpy.array(rows))
+    batch = documents.read([], rows, None, numpy.minimum(lengths, _EXCERPT_TOKENS))
+    written = batch.written()
+    for length, n_read in zip(lengths.tolist(), batch.lengths.tolist()):
+        text = "".join(islice(written, n_read))
+        is_cut = length > n_read or len(text) > _EXCERPT_CHARS
+        yield " ".join(text[:_EXCERPT_CHARS].split()) + "…" * is_cut

@@ -5,8 +5,6 @@ import zlib
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -93,16 +91,6 @@ class Store:
     def doc_id(self, i: int) -> str | int | None:
         """The id that the source gives the document, if it gives one."""
         return self._details(i)[0]
-
-    def excerpts(self, indices: Indices, n_chars: int) -> list[str]:
-        """The first `n_chars` characters of each of these documents."""
-        rows = numpy.asarray(indices, dtype=numpy.int64)
-        batch = self.documents.read([], rows, None, numpy.minimum(self.lengths[rows], n_chars))
-        parts = iter(map(add, batch.words(), numpy.where(batch.spaces, " ", "").tolist()))
-        return ["".join(islice(parts, n))[:n_chars] for n in batch.lengths.tolist()]
-
-    def excerpt(self, i: int, n_chars: int) -> str:
-        return self.excerpts([i], n_chars)[0]
 
     def place(self, i: int) -> str:
         """Where the document is in the source, such as "reviews.csv, line 512"."""

@@ -1,7 +1,7 @@
 """Tokens as word numbers, with a table of the distinct words."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import add
 from typing import Any, NamedTuple, Protocol
 
 import numpy
@@ -129,10 +129,13 @@ class TokenBatch:
         """The text of each token."""
         return list(map(self.texts().__getitem__, self.ids.tolist()))
 
+    def written(self) -> Iterator[str]:
+        """The text of each token, with the space that follows it."""
+        return map(add, self.words(), map(("", " ").__getitem__, self.spaces.tolist()))
+
     def text(self) -> str:
         """The ranges as they were written."""
-        gaps = map(("", " ").__getitem__, self.spaces.tolist())
-        return "".join(chain.from_iterable(zip(self.words(), gaps)))
+        return "".join(self.written())
 
     def part(self, tokens: slice) -> "TokenBatch":
         """Some of the tokens, as one range. Its words are picked from those of the whole, which

@@ -48,7 +48,7 @@ def test_minified_json_is_refused_by_record_and_can_be_skipped(tmp_path, capsys)
     ):
         open_store(path, NLP)
     store = open_store(path, NLP, options=ReadOptions(on_error="skip"))
-    assert store.excerpts([0, 1], 4) == ["one", "thre"]
+    assert [store.documents.read([], [i]).text()[:4] for i in (0, 1)] == ["one", "thre"]
     assert "line 2" in capsys.readouterr().err
     with pytest.raises(DataError, match="item 1"):
         FLAT.texts(texts)
