@@ -51,6 +51,7 @@ V1 = {
 }
 # fastText's default, and the size that its authors use for classification.
 FASTTEXT_DIMS = (100, 10)
+FASTTEXT_REPEATS = 3
 
 
 def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float:
@@ -78,15 +79,16 @@ def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float
 
 
 def time_fasttext_epoch(path: Path, dim: int, n_epochs: int) -> float:
-    """From the difference between two runs, which leaves out its dictionary and its table."""
-    seconds = []
-    for epochs in (1, 1 + n_epochs):
+    """From the difference between two runs, which leaves out its dictionary and its table.
+    Allocating that table can vary by more than the epochs take, so each run counts at its best."""
+    seconds: dict[int, list[float]] = {1: [], 1 + n_epochs: []}
+    for epochs in list(seconds) * FASTTEXT_REPEATS:
         start = time.perf_counter()
         floret.train_supervised(
             str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
         )
-        seconds.append(time.perf_counter() - start)
-    return (seconds[1] - seconds[0]) / n_epochs
+        seconds[epochs].append(time.perf_counter() - start)
+    return (min(seconds[1 + n_epochs]) - min(seconds[1])) / n_epochs
 
 
 def run_case(case: Case, work: Path) -> dict[str, Any]:
