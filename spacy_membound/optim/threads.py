@@ -21,25 +21,34 @@ AHEAD_PER_THREAD = 2
 def in_order(
     work: Callable[[Item], Result], items: Iterable[Item], *, threads: int
 ) -> Generator[Result, None, None]:
-    """`map(work, items)` on `threads` threads. When this ends, raises or is closed, no work is
-    still running."""
+    """`map(work, items)` on `threads` threads, of which the caller's is one. When this ends,
+    raises or is closed, no work is still running."""
     if threads <= 1:
         yield from map(work, items)
         return
-    executor = _executor(threads)
-    started: deque[Future[Result]] = deque()
+    executor = _executor(threads - 1)
+    started: deque[tuple[Future[Result], Item]] = deque()
+
+    def oldest() -> Result:
+        """While it isn't ready, take over the items that no other thread has begun."""
+        for i in range(len(started)):
+            if not started[0][0].done() and started[i][0].cancel():
+                started[i] = Future(), started[i][1]
+                started[i][0].set_result(work(started[i][1]))
+        return started[0][0].result()
+
     try:
         for item in items:
             if len(started) == AHEAD_PER_THREAD * threads:
-                yield started[0].result()
+                yield oldest()
                 started.popleft()
-            started.append(_submit(executor, work, item))
+            started.append((_submit(executor, work, item), item))
         while started:
-            yield started[0].result()
+            yield oldest()
             started.popleft()
     finally:
         if started:
-            wait([future for future in started if not future.cancel()])
+            wait([future for future, _ in started if not future.cancel()])
             # A failed future and its traceback form a cycle, which would hold the tile's arrays.
             started.clear()
 

@@ -1,7 +1,9 @@
 """Lays documents end to end, as stock's encoder does, and cuts that stream into tiles."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy
 from numpy.typing import NDArray
@@ -29,6 +31,12 @@ class HaloTile(Tile):
     tokens: TokenBatch
 
 
+class _Core(NamedTuple):
+    start: int
+    stop: int
+    docs: slice
+
+
 class Stream:
     """Non-empty documents, with `halo` columns of padding between neighbours and endless
     padding at both ends."""
@@ -37,7 +45,6 @@ class Stream:
         self.documents, self.lengths, self.halo = documents, documents.lengths, halo
         self.stops = (self.lengths + halo).cumsum() - halo
         self.starts = self.stops - self.lengths
-        self._tokens_before = self.starts - halo * numpy.arange(len(self.lengths))
         self.size = int(self.stops[-1])
         self.n_tiles = -(-self.size // tile_size)
         # An even number keeps two cores busy to the end. The rule can't look at the number of
@@ -51,50 +58,47 @@ class Stream:
         indices: Sequence[int] = range(self.n_tiles)
         if self.size // self.n_tiles <= self.halo:
             # A core can lie within the padding.
-            indices = [i for i in indices if (docs := self._core(i)[2]).start < docs.stop]
+            indices = [i for i in indices if (docs := self._core(i).docs).start < docs.stop]
         step = max(READ_COLUMNS // self.max_width, 1)
         for i in range(skip, len(indices), step):
-            some = indices[i : i + step]
-            start, stop = self._core(some[0])[0] - self.halo, self._core(some[-1])[1] + self.halo
-            tokens, first = self._read(attrs, start, stop)
-            yield from (self._tile(index, tokens, first) for index in some)
+            yield from self._read(attrs, [self._core(index) for index in indices[i : i + step]])
 
-    def _read(self, attrs: Sequence[int], start: int, stop: int) -> tuple[TokenBatch, int]:
-        """The tokens among these columns, and the first one's number in the stream."""
-        docs = self._docs(start, stop)
-        starts = numpy.maximum(start - self.starts[docs], 0)
-        stops = numpy.minimum(stop - self.starts[docs], self.lengths[docs])
-        tokens = self.documents.read(attrs, numpy.arange(docs.start, docs.stop), starts, stops)
-        return tokens, self._tokens_before.item(docs.start) + starts.item(0)
-
-    def _tile(self, index: int, tokens: TokenBatch, first: int) -> HaloTile:
-        """`tokens` are the stream's from number `first` on."""
+    def _read(self, attrs: Sequence[int], cores: list[_Core]) -> Iterator[HaloTile]:
+        """Consecutive tiles, as slices of one stretch of the stream."""
         halo = self.halo
-        start, stop, docs = self._core(index)
-        places = numpy.arange(start - halo, start - halo + _width(stop - start, halo))
+        first = cores[0].start - halo
+        last = cores[-1].start - halo + self.max_width
+        places = numpy.arange(first, last)
         # Padding counts as the start of the next document, at negative positions.
         owners = self.starts.searchsorted(places + halo, side="right") - 1
-        positions = places - self.starts[owners]
-        lengths = self.lengths[owners]
+        positions = places - self.starts.take(owners)
+        lengths = self.lengths.take(owners)
         positions = numpy.where(positions >= lengths, positions - lengths - halo, positions)
-        # A document outside the core is more than a halo away from every token in it.
-        is_token = (positions >= 0) & (places < min(stop + halo, self.size))
-        is_token &= (owners >= docs.start) & (owners < docs.stop)
-        offsets = self.starts[docs]
-        low, high = numpy.maximum(offsets, start), numpy.minimum(self.stops[docs], stop)
-        core = (docs, low - offsets, high - offsets, low - (start - halo), len(places))
-        skip = self._tokens_before.item(docs.start) + max(core[1].item(0) - halo, 0) - first
-        own = tokens.part(slice(skip, skip + numpy.count_nonzero(is_token)))
-        return HaloTile(*core, owners, positions, is_token, own)
+        is_token = (positions >= 0) & (places < self.size)
+        docs = self._docs(first, last)
+        rows = numpy.arange(docs.start, docs.stop)
+        tokens = self.documents.read(attrs, rows, *self._ranges(docs, first, last))
+        n_before = numpy.concatenate([[0], is_token.cumsum()])
+        for start, stop, docs in cores:
+            left, width = start - halo, _width(stop - start, halo)
+            own = slice(left - first, left - first + width)
+            starts, stops = self._ranges(docs, start, stop)
+            core = (docs, starts, stops, self.starts[docs] + starts - left, width)
+            part = tokens.part(slice(n_before[own.start], n_before[own.stop]))
+            yield HaloTile(*core, owners[own], positions[own], is_token[own], part)
 
-    def _core(self, index: int) -> tuple[int, int, slice]:
+    def _ranges(self, docs: slice, start: int, stop: int) -> tuple[NDArray, NDArray]:
+        """Where each document's tokens among these columns start and stop."""
+        offsets = self.starts[docs]
+        return numpy.maximum(start - offsets, 0), numpy.minimum(stop - offsets, self.lengths[docs])
+
+    def _core(self, index: int) -> _Core:
         start, stop = (i * self.size // self.n_tiles for i in (index, index + 1))
-        return start, stop, self._docs(start, stop)
+        return _Core(start, stop, self._docs(start, stop))
 
     def _docs(self, start: int, stop: int) -> slice:
-        """Those that have a token among these columns."""
-        first = int(self.stops.searchsorted(start, side="right"))
-        return slice(first, int(self.starts.searchsorted(stop)))
+        """Those that have a token among these columns. `searchsorted` would give up the GIL."""
+        return slice(bisect_right(self.stops, start), bisect_left(self.starts, stop))
 
 
 def _width(core: int, halo: int) -> int:
