@@ -26,7 +26,6 @@ _SCORE_BYTES_PER_CELL = 10
 _FIXED_SHARE = 0.5
 _MAX_FIXED_SLACK = 9 * MiB
 _TILE_SHARE = 0.85
-_KEPT_SHARE = 0.93
 # A batch's hashed n-grams, which are kept for the backward pass up to a limit.
 _NGRAM_BYTES_PER_TOKEN = 64
 _MAX_NGRAM_BYTES = 8 * MiB
@@ -100,8 +99,7 @@ def training_parts(work: Workload, choices: Choices) -> Iterator[Part]:
             (_training_workspace(work, choices, c), i) for i, c in enumerate(costs)
         )
         yield from _tiles(work, "tiles for training", workspace, costs[own], TRAIN)
-        share = 1 if costs[own].sequential else _KEPT_SHARE
-        yield Part("kept activations", int(share * settings.keep_bytes), (TRAIN,), work.on_gpu)
+        yield Part("kept activations", settings.keep_bytes, (TRAIN,), work.on_gpu)
 
 
 def prediction_parts(work: Workload, choices: Choices) -> Iterator[Part]:
