@@ -7,7 +7,7 @@ from typing import IO, Any, Literal
 
 from spacy.language import Language
 from spacy.training.loggers import setup_table
-from tqdm.auto import tqdm
+from tqdm import tqdm
 from wasabi import row
 
 from ..errors import ConfigError
