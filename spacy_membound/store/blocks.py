@@ -179,7 +179,7 @@ def decode(
     of `sizes[i]` tokens that lies at `offsets[i]` in `data`."""
     codes = numpy.frombuffer(data, numpy.uint16).take(spread((offsets >> 1) + starts, lengths))
     rare = (codes >= COMMON_WORDS).nonzero()[0]
-    owners = lengths.cumsum().searchsorted(rare, side="right")
+    owners = numpy.arange(len(lengths)).repeat(lengths).take(rare)
     numbers = codes.astype(numpy.intp)
     places = (numbers.take(rare) - COMMON_WORDS) * _RARE.itemsize
     places += (offsets + _rare_start(sizes)).take(owners)

@@ -58,8 +58,9 @@ class StoredDocuments(Documents):
     def read_ranges(
         self, attrs: Sequence[int], docs: Ints, starts: Ints, stops: Ints
     ) -> TokenBatch:
-        firsts = self._block_tokens.take(self._first_blocks.take(docs))
-        blocks, lows, lengths = split_at(self._block_tokens, firsts + starts, firsts + stops)
+        blocks = self._first_blocks.take(docs).astype(numpy.int64)
+        base = self._block_tokens.take(blocks)
+        blocks, lows, lengths = split_at(self._block_tokens, base + starts, base + stops, blocks)
         offsets = self._block_starts.take(blocks)
         sizes = self._block_tokens.take(blocks + 1) - self._block_tokens.take(blocks)
 

@@ -16,9 +16,16 @@ def spread(starts: Ints, counts: Ints) -> Ints:
     return numbers
 
 
-def split_at(bounds: Ints, starts: Ints, stops: Ints) -> tuple[Ints, Ints, Ints]:
+def split_at(
+    bounds: Ints, starts: Ints, stops: Ints, guesses: Ints | None = None
+) -> tuple[Ints, Ints, Ints]:
     """Cut ranges of a stream whose segment k lies from `bounds[k]` to `bounds[k + 1]`. Gives
-    each part's segment, its start within that, and its length. Empty ranges are left out."""
+    each part's segment, its start within that, and its length. Empty ranges are left out.
+    If each range lies within the segment that `guesses` has for it, none is searched for."""
+    if guesses is not None:
+        lows, highs = bounds.take(guesses), bounds.take(guesses + 1, mode="clip")
+        if ((lows <= starts) & (starts < stops) & (stops <= highs)).all():
+            return guesses, starts - lows, stops - starts
     if not (filled := starts < stops).all():
         starts, stops = starts[filled], stops[filled]
     segments = bounds.searchsorted(starts, side="right") - 1

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from thinc.api import NumpyOps
 
 from ...optim.scatter import scatter_add
+from ...tokens.ranges import opens_run
 from .words import Ints
 
 # Floats of the dense matrix that are gathered at once.
 _PIECE_FLOATS = 1 << 17
 _NARROW = 6
+_LONG_RUN = 16
 _OPS: Any = NumpyOps()
 
 Floats = NDArray[numpy.float32]
@@ -48,4 +50,10 @@ def add_product(out: Floats, targets: Ints, values: Floats, dense: Floats, rows:
         out += values @ dense.take(rows, axis=0)
         return
     for piece, scaled in scaled_rows(dense, rows, values):
-        scatter_add(_OPS, out, targets[piece], scaled)
+        places = targets[piece]
+        opens = opens_run(places)
+        if dense.shape[1] <= _NARROW and _LONG_RUN * numpy.count_nonzero(opens) <= len(places):
+            # Each addition to a place waits for the one before, so runs are summed first.
+            firsts = numpy.flatnonzero(opens)
+            places, scaled = places.take(firsts), numpy.add.reduceat(scaled, firsts)
+        scatter_add(_OPS, out, places, scaled)
