@@ -8,8 +8,12 @@ compared. fastText has word pairs too, and all cores. Run it on an otherwise idl
 
 import argparse
 import json
+import math
 import os
 import time
+from collections.abc import Callable
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +55,10 @@ V1 = {
 }
 # fastText's default, and the size that its authors use for classification.
 FASTTEXT_DIMS = (100, 10)
-FASTTEXT_REPEATS = 3
+OURS = ("linear", "v2", "v1")
+STOCK_EPOCHS = 2
+# A run takes seconds, and a machine's speed drifts. So all take turns, and each counts at its best.
+ROUNDS = 3
 
 
 def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float:
@@ -78,20 +85,16 @@ def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float
     return seconds * len(steps) / (len(steps) - 1)
 
 
-def time_fasttext_epoch(path: Path, dim: int, n_epochs: int) -> float:
-    """From the difference between two runs, which leaves out its dictionary and its table.
-    Allocating that table can vary by more than the epochs take, so each run counts at its best."""
-    seconds: dict[int, list[float]] = {1: [], 1 + n_epochs: []}
-    for epochs in list(seconds) * FASTTEXT_REPEATS:
-        start = time.perf_counter()
-        floret.train_supervised(
-            str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
-        )
-        seconds[epochs].append(time.perf_counter() - start)
-    return (min(seconds[1 + n_epochs]) - min(seconds[1])) / n_epochs
+def time_fasttext(path: Path, *, dim: int, epochs: int) -> float:
+    start = time.perf_counter()
+    floret.train_supervised(
+        str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
+    )
+    return time.perf_counter() - start
 
 
-def run_case(case: Case, work: Path) -> dict[str, Any]:
+def prepare(case: Case, work: Path) -> dict[Any, Callable[[], float]]:
+    """Write the case's data, and give the runs to time on it."""
     shape = {"length": case.length, "n_labels": case.n_labels}
     train = write_corpus(work / "train.jsonl", n_docs=case.n_docs, **shape)
     small = write_corpus(work / "small.spacy", n_docs=case.n_stock_docs, **shape)
@@ -100,7 +103,6 @@ def run_case(case: Case, work: Path) -> dict[str, Any]:
     with lines.open("w", encoding="utf8") as file:
         for record in srsly.read_jsonl(train):
             file.write(f"__label__{record['label']} {fasttext_line(record['text'])}\n")
-    n_tokens = case.n_docs * case.length
     stock = init_config(lang="en", pipeline=["textcat"], optimize="efficiency")
     preset = build_config("linear", max_memory="512MiB")
     v2 = preset.copy()
@@ -109,17 +111,38 @@ def run_case(case: Case, work: Path) -> dict[str, Any]:
     v1 = v2.copy()
     v1["components"]["textcat"]["model"] = V1
     cold_cache(work / "cache")
+    runs: dict[Any, Callable[[], float]] = {
+        name: partial(time_spacy, config, train, work, epochs=case.epochs)
+        for name, config in zip(OURS, (preset, v2, v1))
+    }
+    runs["stock"] = partial(time_spacy, stock, small, work, epochs=STOCK_EPOCHS)
+    for dim, epochs in product(FASTTEXT_DIMS, (1, 1 + case.epochs)):
+        runs[dim, epochs] = partial(time_fasttext, lines, dim=dim, epochs=epochs)
+    return runs
+
+
+def speeds(case: Case, seconds: dict[Any, float]) -> dict[str, Any]:
+    """fastText's is from the difference of two runs, without its dictionary and its table."""
+    n_tokens = case.epochs * case.n_docs * case.length
     return {
         **case._asdict(),
-        **{
-            name: case.epochs * n_tokens / time_spacy(config, train, work, epochs=case.epochs)
-            for name, config in {"linear": preset, "v2": v2, "v1": v1}.items()
-        },
-        "stock": 2 * case.n_stock_docs * case.length / time_spacy(stock, small, work, epochs=2),
+        **{name: n_tokens / seconds[name] for name in OURS},
+        "stock": STOCK_EPOCHS * case.n_stock_docs * case.length / seconds["stock"],
         "fasttext": {
-            dim: n_tokens / time_fasttext_epoch(lines, dim, case.epochs) for dim in FASTTEXT_DIMS
+            dim: n_tokens / (seconds[dim, 1 + case.epochs] - seconds[dim, 1])
+            for dim in FASTTEXT_DIMS
         },
     }
+
+
+def run_cases(cases: list[Case], rounds: int) -> list[dict[str, Any]]:
+    runs = {case: prepare(case, work_dir(f"linear_speed/{i}")) for i, case in enumerate(cases)}
+    best: dict[Case, dict[Any, float]] = {case: {} for case in cases}
+    for _, case in product(range(rounds), cases):
+        print(f"{case.n_docs:,} documents of {case.length:,} tokens ...", flush=True)
+        for name, run in runs[case].items():
+            best[case][name] = min(run(), best[case].get(name, math.inf))
+    return [speeds(case, best[case]) for case in cases]
 
 
 def show(results: list[dict[str, Any]]) -> None:
@@ -156,8 +179,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run; writes no result")
     args = parser.parse_args()
-    work = work_dir("linear_speed")
-    results = [run_case(case, work) for case in (QUICK_CASES if args.quick else CASES)]
+    results = run_cases(QUICK_CASES, 1) if args.quick else run_cases(CASES, ROUNDS)
     show(results)
     if not args.quick:
         save_result("linear_speed", {"batch_tokens": BATCH_TOKENS, "cases": results})
