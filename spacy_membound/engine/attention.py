@@ -28,7 +28,7 @@ class AttentionPool:
 
     def partial(self, tile: Tile, Y: Array) -> tuple[Array, Array]:
         weights = self._exponentials(tile, self._keys(Y)[0])
-        return weights @ Y.T, weights.sum(axis=1, keepdims=True)
+        return (Y @ weights.T).T, weights.sum(axis=1, keepdims=True)
 
     def merge(self, tile: Tile, partial: tuple[Array, Array]) -> None:
         self.sums[tile.docs] += partial[0]

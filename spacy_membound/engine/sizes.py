@@ -16,7 +16,7 @@ _GROUP_SCORES = 2**17
 def group_docs(graph: ClassifierGraph, n_labels: int, *, training: bool = True) -> int:
     """The most documents in a group. Threads wait for each other at its end, so it is larger
     where no gradients share the room."""
-    most = _GROUP_DOCS if graph.branch is None else _ENCODED_GROUP_DOCS * (1 if training else 2)
+    most = _GROUP_DOCS if graph.branch is None else _ENCODED_GROUP_DOCS * (1 if training else 4)
     return max(1, min(most, _GROUP_SCORES // max(n_labels, 1)))
 
 
