@@ -167,9 +167,9 @@ def list_runs(cases: list[Case], on_gpu: bool) -> list[tuple[Case, str]]:
     """A machine's speed drifts, so runs that are compared are neighbours, and ours repeat."""
     peers = ["stock"] if on_gpu else ["numpy_blas", "stock"]
     paired = [case for case in cases if case.times_evaluation]
-    runs = [(case, "ours") for case in paired]
+    runs = [(case, "ours") for case in paired] * 2
     runs += [(case, system) for case in paired for system in peers]
-    runs += [(case, "ours") for case in paired]
+    runs += [(case, "ours") for case in paired] * 2
     runs += [(case, "one_thread") for case in paired if not on_gpu]
     return runs + [(c, system) for c in cases if c not in paired for system in [*peers, "ours"]]
 
