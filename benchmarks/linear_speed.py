@@ -10,14 +10,14 @@ import argparse
 import json
 import math
 import os
-import time
+import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import floret
 import srsly
 from spacy.cli.init_config import init_config
 from thinc.api import Config
@@ -55,6 +55,8 @@ V1 = {
 }
 # fastText's default, and the size that its authors use for classification.
 FASTTEXT_DIMS = (100, 10)
+# It gets this many times our epochs, since it notices their end up to 0.1 seconds late.
+FASTTEXT_TIMES = 2
 OURS = ("linear", "v2", "v1")
 STOCK_EPOCHS = 2
 # A run takes seconds, and a machine's speed drifts. So all take turns, and each counts at its best.
@@ -86,11 +88,16 @@ def time_spacy(config: Config, train: Path, work: Path, *, epochs: int) -> float
 
 
 def time_fasttext(path: Path, *, dim: int, epochs: int) -> float:
-    start = time.perf_counter()
-    floret.train_supervised(
-        str(path), epoch=epochs, dim=dim, wordNgrams=2, thread=os.cpu_count(), verbose=0
-    )
-    return time.perf_counter() - start
+    """Seconds of training, from the speed that fastText prints. That leaves out its dictionary,
+    and allocating its table, which can take longer than the epochs."""
+    threads = os.cpu_count() or 1
+    options = f"epoch={epochs}, dim={dim}, wordNgrams=2, thread={threads}"
+    code = f"import sys, floret; floret.train_supervised(sys.argv[1], {options})"
+    output = measure([sys.executable, "-c", code, path], interval=0.5).check().output
+    speed = threads * int(re.findall(r"words/sec/thread: *(\d+)", output)[-1])
+    # It counts a label and the end of a line as words.
+    n_words = sum(len(line.split()) + 1 for line in path.read_bytes().splitlines())
+    return epochs * n_words / speed
 
 
 def prepare(case: Case, work: Path) -> dict[Any, Callable[[], float]]:
@@ -116,22 +123,18 @@ def prepare(case: Case, work: Path) -> dict[Any, Callable[[], float]]:
         for name, config in zip(OURS, (preset, v2, v1))
     }
     runs["stock"] = partial(time_spacy, stock, small, work, epochs=STOCK_EPOCHS)
-    for dim, epochs in product(FASTTEXT_DIMS, (1, 1 + case.epochs)):
-        runs[dim, epochs] = partial(time_fasttext, lines, dim=dim, epochs=epochs)
+    for dim in FASTTEXT_DIMS:
+        runs[dim] = partial(time_fasttext, lines, dim=dim, epochs=FASTTEXT_TIMES * case.epochs)
     return runs
 
 
 def speeds(case: Case, seconds: dict[Any, float]) -> dict[str, Any]:
-    """fastText's is from the difference of two runs, without its dictionary and its table."""
     n_tokens = case.epochs * case.n_docs * case.length
     return {
         **case._asdict(),
         **{name: n_tokens / seconds[name] for name in OURS},
         "stock": STOCK_EPOCHS * case.n_stock_docs * case.length / seconds["stock"],
-        "fasttext": {
-            dim: n_tokens / (seconds[dim, 1 + case.epochs] - seconds[dim, 1])
-            for dim in FASTTEXT_DIMS
-        },
+        "fasttext": {dim: FASTTEXT_TIMES * n_tokens / seconds[dim] for dim in FASTTEXT_DIMS},
     }
 
 

@@ -60,7 +60,9 @@ SHORT = Case(30, 64, 1024, 1500, 20, times_evaluation=True)
 CASES = [LONG, Case(2000, 8, 96, 1, 6), Case(30, 1, 1024, 13, 200), SHORT]
 QUICK_CASES = [Case(2000, 1, 13, 4, 3, times_evaluation=True)]
 # Rounds repeat where one would be too short to time.
-FAST_ROUNDS = 2
+FAST_ROUNDS = 4
+# How often all the runs are made, on a CPU.
+TURNS = 3
 GIL_SAMPLES_PER_SECOND = 200
 
 
@@ -167,9 +169,9 @@ def list_runs(cases: list[Case], on_gpu: bool) -> list[tuple[Case, str]]:
     """A machine's speed drifts, so runs that are compared are neighbours, and ours repeat."""
     peers = ["stock"] if on_gpu else ["numpy_blas", "stock"]
     paired = [case for case in cases if case.times_evaluation]
-    runs = [(case, "ours") for case in paired] * 2
+    runs = [(case, "ours") for case in paired]
     runs += [(case, system) for case in paired for system in peers]
-    runs += [(case, "ours") for case in paired] * 2
+    runs += [(case, "ours") for case in paired]
     runs += [(case, "one_thread") for case in paired if not on_gpu]
     return runs + [(c, system) for c in cases if c not in paired for system in [*peers, "ours"]]
 
@@ -184,7 +186,7 @@ def main() -> None:
     ours, cases = adapt_config(work), QUICK_CASES if args.quick else CASES
     data = {case: case.write(work) for case in cases}
     runs: dict[Case, dict[str, list]] = {case: {} for case in cases}
-    for case, system in list_runs(cases, on_gpu):
+    for case, system in list_runs(cases, on_gpu) * (1 if args.quick or on_gpu else TURNS):
         print(f"{case.length:,} tokens, batch size {case.batch_size}: {system} ...", flush=True)
         is_ours = system in ("ours", "one_thread")
         base, rounds = ours if is_ours else STOCK_CONFIG, FAST_ROUNDS if is_ours or on_gpu else 1
